@@ -34,7 +34,15 @@ class Instance(Protocol):
         """Returns the result's JSON. Raises the function's StatesError, Crashed or Outdated."""
 
     async def cancel(self) -> None:
-        """Tells the call that it is no longer wanted, and returns when it has ended."""
+        """Tells the call that it is no longer wanted, and returns when it has ended.
+
+        Lambda has no way to tell a function, so by default its process is simply killed.
+        """
+        return
+
+    async def shut_down(self) -> None:
+        """Ends a process that has no call, after its application's shutdown if it has one."""
+        self.close()
 
     def close(self) -> None:
         """Kills the process and its subprocesses."""

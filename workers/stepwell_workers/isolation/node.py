@@ -12,7 +12,7 @@ from msgspec import Raw, json
 from stepwell_engine.asl import jsontext
 from stepwell_workers.context import Context
 from stepwell_workers.functions import Function
-from stepwell_workers.isolation.instances import Crashed
+from stepwell_workers.isolation.instances import Crashed, Instance
 from stepwell_workers.isolation.programs import Program, reported_error
 from stepwell_workers.jobs import Job
 from stepwell_workers.outcomes import MAX_RESULT_BYTES, function_error, too_large
@@ -32,7 +32,9 @@ def node_command(function: Function) -> list[str]:
     return [node, "--enable-source-maps", str(MAIN)]
 
 
-class NodeInstance(asyncio.Protocol):
+class NodeInstance(asyncio.Protocol, Instance):
+    process: Program
+
     def __init__(self, function: Function, reloads: bool) -> None:
         self._loop, self._reloads = asyncio.get_running_loop(), reloads
         command = node_command(function)
@@ -40,8 +42,7 @@ class NodeInstance(asyncio.Protocol):
         with theirs:
             command += [str(theirs.fileno()), function.runtime, *function.layers]
             variables = {"NODE_PATH": _search_path(function)}
-            self._program = Program(function, command, variables, (theirs.fileno(),))
-        self.process = self._program.process
+            self.process = Program(function, command, variables, (theirs.fileno(),))
         self._transport: asyncio.Transport | None = None
         self._received = bytearray()
         self._answer: asyncio.Future[bytes] = self._loop.create_future()
@@ -56,7 +57,7 @@ class NodeInstance(asyncio.Protocol):
     async def call(self, job: Job, event: bytes) -> bytes:
         assert self._transport
         if self._reloads:
-            self._program.check_files()
+            self.process.check_files()
         if self._transport.is_closing():
             raise Crashed
         context = Context(job, int)
@@ -75,12 +76,9 @@ class NodeInstance(asyncio.Protocol):
         self._transport.write(json.encode(call) + b"\n")
         return await self._result()
 
-    async def cancel(self) -> None:
-        """Lambda has no way to tell a function, so its process is simply killed."""
-
     def close(self) -> None:
         self._watchdog.cancel()
-        self._program.close()
+        self.process.kill()
         (self._transport or self._socket).close()
 
     def data_received(self, data: bytes) -> None:

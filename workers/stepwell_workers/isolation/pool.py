@@ -10,7 +10,6 @@ from stepwell_engine.asl.errors import StatesError
 from stepwell_workers import handlers
 from stepwell_workers.functions import Function
 from stepwell_workers.isolation.instances import Crashed, Instance, Outdated
-from stepwell_workers.isolation.python import PythonInstance
 from stepwell_workers.isolation.runtimes import start_instance
 from stepwell_workers.jobs import Job, Service
 from stepwell_workers.metrics import COLD_STARTS, FUNCTION_PROCESSES
@@ -187,10 +186,8 @@ class Pool:
         return instance.process.exit_error()
 
     def _retire(self, instance: Instance) -> None:
-        """Ends a process that has no call. A Python one first runs its application's shutdown."""
-        if not isinstance(instance, PythonInstance):
-            self._discard(instance)
-        elif self._remove(instance):
+        """Ends a process that has no call, and lets it shut down first."""
+        if self._remove(instance):
             self._retiring.add(task := asyncio.create_task(instance.shut_down()))
             task.add_done_callback(self._retiring.discard)
 

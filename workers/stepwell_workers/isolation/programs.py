@@ -21,7 +21,7 @@ _MAX_SCANNING_SHARE = 0.05
 _MAX_ERROR_NAME = 256
 
 
-class Program:
+class Program(FunctionProcess):
     """A function's process, which does not outlive its worker."""
 
     def __init__(
@@ -37,12 +37,12 @@ class Program:
         self._lifeline = os.fdopen(held, "wb")
         wrapped = ["/bin/sh", "-c", _WRAPPER, f"/dev/fd/{watched}", *command]
         try:
-            self.process = FunctionProcess(function, wrapped, variables, (watched, *descriptors))
+            super().__init__(function, wrapped, variables, (watched, *descriptors))
         finally:
             os.close(watched)
 
-    def close(self) -> None:
-        self.process.kill()
+    def kill(self) -> None:
+        super().kill()
         self._lifeline.close()
 
     def check_files(self) -> None:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from stepwell_engine.asl.errors import StatesError
 from stepwell_workers.functions import Function
 from stepwell_workers.isolation import messages
-from stepwell_workers.isolation.instances import Crashed, FunctionProcess, Outdated
+from stepwell_workers.isolation.instances import Crashed, FunctionProcess, Instance, Outdated
 from stepwell_workers.isolation.messages import (
     Answer,
     Attributes,
@@ -30,7 +30,7 @@ from stepwell_workers.lifespans import SHUTDOWN_SECONDS
 ALIVE_SECONDS = 0.5
 
 
-class PythonInstance(asyncio.Protocol):
+class PythonInstance(asyncio.Protocol, Instance):
     def __init__(self, function: Function, reloads: bool) -> None:
         self._loop = asyncio.get_running_loop()
         self._socket, theirs = socket.socketpair()

@@ -11,7 +11,7 @@ from stepwell_engine.asl import jsontext
 from stepwell_engine.asl.errors import StatesError
 from stepwell_workers.context import Context
 from stepwell_workers.functions import Function
-from stepwell_workers.isolation.instances import Crashed, Outdated
+from stepwell_workers.isolation.instances import Crashed, Instance, Outdated
 from stepwell_workers.isolation.programs import Program, reported_error
 from stepwell_workers.jobs import Job
 from stepwell_workers.outcomes import MAX_RESULT_BYTES, too_large
@@ -22,7 +22,9 @@ MAX_HEADER_BYTES = 2 << 20  # AWS's clients put up to 1 MiB of an error's trace 
 ACCEPTED = b'{"status": "OK"}'
 
 
-class RuntimeApiInstance:
+class RuntimeApiInstance(Instance):
+    process: Program
+
     def __init__(self, function: Function, command: list[str], reloads: bool) -> None:
         self._loop, self._reloads = asyncio.get_running_loop(), reloads
         self._socket = socket.create_server(("127.0.0.1", 0))
@@ -32,8 +34,7 @@ class RuntimeApiInstance:
             "AWS_LAMBDA_LOG_STREAM_NAME": function.name,
             "AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand",
         }
-        self._program = Program(function, command, variables)
-        self.process = self._program.process
+        self.process = Program(function, command, variables)
         self._http = web.Server(
             self._handle,
             access_log=None,
@@ -54,7 +55,7 @@ class RuntimeApiInstance:
 
     async def call(self, job: Job, event: bytes) -> bytes:
         if self._reloads:
-            self._program.check_files()
+            self.process.check_files()
         context = Context(job, int)
         deadline = time.time() + job.remaining_seconds(self._loop.time())
         id = self._request_id = context.aws_request_id
@@ -75,12 +76,9 @@ class RuntimeApiInstance:
                 raise Outdated from None
             raise
 
-    async def cancel(self) -> None:
-        """Lambda has no way to tell a function, so its process is simply killed."""
-
     def close(self) -> None:
         self._watchdog.cancel()
-        self._program.close()
+        self.process.kill()
         (self._server or self._socket).close()
         for connection in self._http.connections:
             connection.force_close()
