@@ -1,9 +1,11 @@
 """What every runtime provides, and the process that it runs in."""
 
+import asyncio
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -58,6 +60,7 @@ class FunctionProcess:
     ) -> None:
         """`variables` are the runtime's own, and the process inherits `descriptors`."""
         self._tree = ProcessTree()
+        self._watchdog: asyncio.TimerHandle | None = None
         environment = {**_environment(function), **variables, LABEL: self._tree.label}
         try:
             self.popen = subprocess.Popen(
@@ -74,7 +77,19 @@ class FunctionProcess:
     def is_running(self) -> bool:
         return self.popen.poll() is None
 
+    def watch(self, seconds: float, on_end: Callable[[], None], has_ended: bool = False) -> None:
+        """Polls for its end, since a subprocess could keep its socket open after a crash.
+
+        The end is reported one poll late, so that an answer sent just before it still counts.
+        """
+        if has_ended:
+            on_end()
+        again = partial(self.watch, seconds, on_end, not self.is_running())
+        self._watchdog = asyncio.get_running_loop().call_later(seconds, again)
+
     def kill(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
         self._tree.kill()
         self.popen.wait()
 

@@ -46,7 +46,7 @@ class NodeInstance(asyncio.Protocol, Instance):
         self._transport: asyncio.Transport | None = None
         self._received = bytearray()
         self._answer: asyncio.Future[bytes] = self._loop.create_future()
-        self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._check_alive)
+        self.process.watch(ALIVE_SECONDS, lambda: self._settle(b""))
 
     async def ready(self) -> None:
         self._transport, _ = await self._loop.create_unix_connection(
@@ -77,7 +77,6 @@ class NodeInstance(asyncio.Protocol, Instance):
         return await self._result()
 
     def close(self) -> None:
-        self._watchdog.cancel()
         self.process.kill()
         (self._transport or self._socket).close()
 
@@ -110,11 +109,6 @@ class NodeInstance(asyncio.Protocol, Instance):
     def _settle(self, line: bytes) -> None:
         with suppress(asyncio.InvalidStateError):
             self._answer.set_result(line)
-
-    def _check_alive(self) -> None:
-        """Another process may keep the socket open after a crash."""
-        later = self._check_alive if self.process.is_running() else lambda: self._settle(b"")
-        self._watchdog = self._loop.call_later(ALIVE_SECONDS, later)
 
 
 def _search_path(function: Function) -> str:

@@ -47,7 +47,7 @@ class PythonInstance(asyncio.Protocol, Instance):
         self._answer: asyncio.Future[Answer | None] = self._loop.create_future()
         self._job: Job | None = None
         self._ended = asyncio.Event()  # It is clear while a call runs.
-        self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._check_alive)
+        self.process.watch(ALIVE_SECONDS, lambda: self._settle(None))
 
     async def ready(self) -> None:
         self._transport, _ = await self._loop.create_unix_connection(
@@ -73,7 +73,6 @@ class PythonInstance(asyncio.Protocol, Instance):
             self.close()
 
     def close(self) -> None:
-        self._watchdog.cancel()
         self.process.kill()
         self._lifeline.close()
         (self._transport or self._socket).close()
@@ -130,13 +129,6 @@ class PythonInstance(asyncio.Protocol, Instance):
         self._ended.set()
         if not self._answer.done():
             self._answer.set_result(answer)
-
-    def _check_alive(self) -> None:
-        """A child that the function forked could keep the socket open after a crash."""
-        if self.process.is_running():
-            self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._check_alive)
-        else:
-            self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._settle, None)
 
 
 def _variables(function: Function) -> dict[str, str]:

@@ -45,9 +45,9 @@ class RuntimeApiInstance(Instance):
         self._server: asyncio.Server | None = None
         self._calls: asyncio.Queue[web.Response] = asyncio.Queue()
         self._request_id: str | None = None  # This is None until the first call.
-        self._has_answered = self._has_ended = False
+        self._has_answered = False
         self._answer: asyncio.Future[bytes | StatesError | None] = self._loop.create_future()
-        self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._check_alive)
+        self.process.watch(ALIVE_SECONDS, lambda: self._settle(None))
 
     async def ready(self) -> None:
         self._server = await self._loop.create_server(self._http, sock=self._socket)
@@ -77,7 +77,6 @@ class RuntimeApiInstance(Instance):
             raise
 
     def close(self) -> None:
-        self._watchdog.cancel()
         self.process.kill()
         (self._server or self._socket).close()
         for connection in self._http.connections:
@@ -89,13 +88,6 @@ class RuntimeApiInstance(Instance):
         if isinstance(answer, StatesError):
             raise answer
         return answer
-
-    def _check_alive(self) -> None:
-        """A crash is noted one look late, so that an answer sent just before it still counts."""
-        if self._has_ended:
-            self._settle(None)
-        self._has_ended = not self.process.is_running()
-        self._watchdog = self._loop.call_later(ALIVE_SECONDS, self._check_alive)
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         headers = request.headers
