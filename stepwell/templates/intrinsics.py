@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 NO_VALUE: Any = object()  # `AWS::NoValue`, which removes the member or item that holds it.
 
 _VARIABLE = re.compile(r"\$\{([^{}]*+)\}")
-_CHARACTERS_PER_STEP = 64
 
 
 def resolve(stack: "Stack", value: Any) -> Any:
@@ -146,9 +145,7 @@ def _list(value: Any) -> list[Any]:
 
 
 def _joined(stack: "Stack", separator: str, parts: list[str]) -> str:
-    stack.reading.spend(
-        (sum(map(len, parts)) + len(separator) * len(parts)) // _CHARACTERS_PER_STEP
-    )
+    stack.reading.spend_on_text(sum(map(len, parts)) + len(separator) * len(parts))
     text = separator.join(parts)
     return MadeUp(text) if any(isinstance(part, MadeUp) for part in parts) else text
 

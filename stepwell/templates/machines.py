@@ -122,9 +122,9 @@ class _Substitutions:
         return self._fill_once(self._fill_once(text))
 
     def _fill_once(self, text: str) -> str:
-        values = {key: self._value(key) for key in dict.fromkeys(_PLACEHOLDER.findall(text))}
-        size = sum(len(values[key]) for key in _PLACEHOLDER.findall(text))
-        self._resource.reading.spend(size // 64)
+        keys = _PLACEHOLDER.findall(text)
+        values = {key: self._value(key) for key in dict.fromkeys(keys)}
+        self._resource.reading.spend_on_text(sum(len(values[key]) for key in keys))
         return _PLACEHOLDER.sub(lambda found: values[found[1]], text)
 
     def _value(self, key: str) -> str:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stepwell.templates.stacks import Stack
 
 MAX_STEPS = 1_000_000  # References that double at each level must not take for ever.
+CHARACTERS_PER_STEP = 64
 
 
 class Unresolvable(Exception):
@@ -39,6 +40,9 @@ class Reading:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise mistake(self.path, "the template is too large once its references are expanded")
+
+    def spend_on_text(self, characters: int) -> None:
+        self.spend(characters // CHARACTERS_PER_STEP)
 
     def watch(self, path: Path) -> Path:
         self.project.files.append(path)

@@ -15,6 +15,7 @@ from stepwell.workflows.settings import ANY_ERROR, retriers, timeouts
 from stepwell.workflows.steps import Step, Steps
 from stepwell.workflows.types import ANY, NONE, STR, Type
 from stepwell.workflows.values import INPUT, RESULT, Value, expression
+from stepwell_engine.catalog.arns import DEFAULT_ACCOUNT, DEFAULT_REGION
 from stepwell_workers.parameters import context_parameter, input_parameters
 from stepwell_workers.registry import Handler, handler_of
 
@@ -25,8 +26,8 @@ _ITEM = "$states.context.Map.Item.Value"
 class Target(NamedTuple):
     """Where a definition's functions are. Only AWS cares."""
 
-    region: str = "us-east-1"
-    account: str = "000000000000"
+    region: str = DEFAULT_REGION
+    account: str = DEFAULT_ACCOUNT
 
 
 class Call(NamedTuple):

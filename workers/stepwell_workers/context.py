@@ -16,7 +16,7 @@ from stepwell_engine.interpreter.attributes import (
     check_attribute_name,
 )
 from stepwell_engine.interpreter.effects import Task
-from stepwell_workers.functions import LAMBDA_TIMEOUT_SECONDS
+from stepwell_workers.functions import LAMBDA_MEMORY_MB, LAMBDA_TIMEOUT_SECONDS
 from stepwell_workers.jobs import Job, Service
 from stepwell_workers.progress import progress_text
 
@@ -36,7 +36,7 @@ class InvalidInput(NonRetryable):
 class Context:
     """Has the fields of Lambda's context, and Stepwell's own."""
 
-    memory_limit_in_mb = "10240"
+    memory_limit_in_mb = str(LAMBDA_MEMORY_MB)
     identity = None
     client_context = None
     tenant_id = None

@@ -102,12 +102,12 @@ class Runtime:
     def __init__(self, load: Load, channel: Channel) -> None:
         self._started_at = time.time_ns()
         self._load, self._channel = load, channel
-        self._folders = _search_path(load.function)
+        function, is_task = load.function, load.function.runtime == TASK_RUNTIME
+        self._folders = _search_path(function)
         sys.path[:0] = self._folders
-        if load.function.runtime == TASK_RUNTIME:
+        if is_task:
             sys.path += [folder for folder in load.path if folder not in sys.path]
         _forget_shadowed_modules(self._folders)
-        function, is_task = load.function, load.function.runtime == TASK_RUNTIME
         sys.path += [folder for folder, _ in function.imports if folder not in sys.path]
         for _, module in function.imports:
             _import(module, function)
@@ -129,10 +129,8 @@ class Runtime:
         if self._load.reloads and self._has_changed():
             return Changed()
         job = self._job = Job(call.task, 0, self._service, 0)
-        event, context = (
-            call.task.input,
-            IsolatedContext(job, call, self._load.function, self._channel),
-        )
+        event = call.task.input
+        context = IsolatedContext(job, call, self._load.function, self._channel)
         try:
             if self._caller.is_async:
                 return Returned(self._run_coroutine(self._caller.run_async(event, context)))
