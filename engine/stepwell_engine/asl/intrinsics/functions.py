@@ -105,20 +105,17 @@ def _string_split(text: Json, delimiters: Json) -> list[str]:
     return [piece for piece in marked.split(delimiters[0]) if piece]
 
 
-def partition(array: Json, size: Json) -> list[list[Json]]:
+def _array_partition(array: Json, size: Json) -> list[list[Json]]:
     items, step = _typed(array, list), _rounded(size)
     _require(step > 0)
     return [items[start : start + step] for start in range(0, len(items), step)]
 
 
-def inclusive_range(first: int, last: int, step: int, limit: int) -> list[int]:
-    numbers = range(first, last + (1 if step > 0 else -1), step)
-    _require(not numbers[limit:])
-    return list(numbers)
-
-
 def _array_range(first: Json, last: Json, step: Json) -> list[int]:
-    return inclusive_range(_rounded(first), _rounded(last), _rounded(step), MAX_RANGE_ITEMS)
+    first, last, step = _rounded(first), _rounded(last), _rounded(step)
+    numbers = range(first, last + (1 if step > 0 else -1), step)
+    _require(not numbers[MAX_RANGE_ITEMS:])
+    return list(numbers)
 
 
 def _array_get_item(array: Json, index: Json) -> Json:
@@ -169,7 +166,7 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "States.ArrayContains": _array_contains,
     "States.ArrayGetItem": _array_get_item,
     "States.ArrayLength": lambda array: len(_typed(array, list)),
-    "States.ArrayPartition": partition,
+    "States.ArrayPartition": _array_partition,
     "States.ArrayRange": _array_range,
     "States.ArrayUnique": _array_unique,
     "States.Base64Decode": _base64_decode,
