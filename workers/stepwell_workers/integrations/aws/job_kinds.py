@@ -101,27 +101,22 @@ class GlueJobRun(Job):
         self._ask("batchStopJobRun", JobName=name, JobRunIds=[run])
 
 
-class AthenaQuery(Job):
-    def describe(self) -> Json:
-        return self._ask("getQueryExecution", QueryExecutionId=self.submitted["QueryExecutionId"])
-
-    def succeeded(self, description: Json) -> bool | None:
-        return _verdict(description["QueryExecution"]["Status"]["State"], "CANCELLED")
-
-    def stop(self) -> None:
-        self._ask("stopQueryExecution", QueryExecutionId=self.submitted["QueryExecutionId"])
-
-
 class CodeBuildBuild(Job):
+    one, many = "Build", "Builds"  # The API's calls and members are all named after these.
+
     def describe(self) -> Json:
-        reply = self._ask("batchGetBuilds", Ids=[self.submitted["Build"]["Id"]])
-        return {"Build": _only(reply.get("Builds"))}
+        reply = self._ask(f"batchGet{self.many}", Ids=[self.submitted[self.one]["Id"]])
+        return {self.one: _only(reply.get(self.many))}
 
     def succeeded(self, description: Json) -> bool | None:
-        return _verdict(description["Build"]["BuildStatus"], "FAULT", "TIMED_OUT", "STOPPED")
+        return _verdict(description[self.one][f"{self.one}Status"], "FAULT", "TIMED_OUT", "STOPPED")
 
     def stop(self) -> None:
-        self._ask("stopBuild", Id=self.submitted["Build"]["Id"])
+        self._ask(f"stop{self.one}", Id=self.submitted[self.one]["Id"])
+
+
+class CodeBuildBatch(CodeBuildBuild):
+    one, many = "BuildBatch", "BuildBatches"
 
 
 @dataclass(frozen=True)
@@ -179,19 +174,6 @@ class EmrStep(_PolledJob):
         self._ask("cancelSteps", ClusterId=cluster, StepIds=[step])
 
 
-class CodeBuildBatch(Job):
-    def describe(self) -> Json:
-        reply = self._ask("batchGetBuildBatches", Ids=[self.submitted["BuildBatch"]["Id"]])
-        return {"BuildBatch": _only(reply.get("BuildBatches"))}
-
-    def succeeded(self, description: Json) -> bool | None:
-        status = description["BuildBatch"]["BuildBatchStatus"]
-        return _verdict(status, "FAULT", "TIMED_OUT", "STOPPED")
-
-    def stop(self) -> None:
-        self._ask("stopBuildBatch", Id=self.submitted["BuildBatch"]["Id"])
-
-
 def _same(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
@@ -227,7 +209,14 @@ _STEP = Polled(
 JobKind: TypeAlias = Callable[[Call, Json], Job]
 
 JOBS: dict[str, JobKind] = {
-    "athena:startQueryExecution": AthenaQuery,
+    "athena:startQueryExecution": Polled(
+        "getQueryExecution",
+        _same("QueryExecutionId"),
+        "QueryExecution.Status.State",
+        ("SUCCEEDED",),
+        ("FAILED", "CANCELLED"),
+        "stopQueryExecution",
+    ),
     "batch:submitJob": BatchJob,
     "bedrock:createModelCustomizationJob": Polled(
         "getModelCustomizationJob",
