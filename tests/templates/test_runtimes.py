@@ -1,16 +1,20 @@
 """Node functions and programs that use the Runtime API behave as they do on Lambda."""
 
+import asyncio
 import json
 import os
 import signal
 import sys
+from contextlib import aclosing
 
 import psutil
 import pytest
 
 from stepwell_workers.functions import Function
+from stepwell_workers.isolation.pool import Pool
 from stepwell_workers.isolation.runtimes import lacks
 from stepwell_workers.registry import BadHandlers, function_handler
+from stepwell_workers.services import handler_services
 from tests.support.fleet import Dev, chain
 from tests.support.waiting import until
 from tests.templates.helpers import write
@@ -39,7 +43,7 @@ const cases = {
 exports.handler = (event, ...rest) => cases[event.case](event, ...rest);
 """
 PROGRAM = f"""#!{sys.executable} -S
-import http.client, json, os
+import http.client, json, os, sys
 api = http.client.HTTPConnection(os.environ["AWS_LAMBDA_RUNTIME_API"])
 def ask(method, path, body=None, **headers):
     api.request(method, "/2018-06-01/runtime/" + path, body, headers)
@@ -47,6 +51,8 @@ def ask(method, path, body=None, **headers):
     return reply, reply.read()
 if os.environ["_HANDLER"] == "broken":
     ask("POST", "init/error", '{{"errorType": "NoConfig", "errorMessage": "missing"}}')
+if "--terse" in sys.argv:
+    ask("POST", "init/error", '{{"errorType": "NoConfig"}}')
 while True:
     reply, event = ask("GET", "invocation/next")
     path, event = "invocation/" + reply.headers["Lambda-Runtime-Aws-Request-Id"], json.loads(event)
@@ -151,6 +157,18 @@ def test_the_runtime_api(serve):
     assert failure(call("crash"))[0] == "Runtime.ExitError"
     assert call("huge").error == "Function.ResponseSizeTooLarge"
     assert failure(serve({}, "broken", "provided")()) == ("NoConfig", "missing")
+
+
+def test_a_program_may_refuse_to_start_without_a_message(tmp_path):
+    write(tmp_path, {"bootstrap": PROGRAM})
+    handlers = {"fn": function_handler(f"fn={tmp_path}/bootstrap --terse")}
+
+    async def load():
+        async with aclosing(Pool(1)) as pool:
+            await handler_services(handlers, pool, int)
+
+    with pytest.raises(BadHandlers, match="cannot load the function fn: NoConfig"):
+        asyncio.run(load())
 
 
 def test_what_is_missing_is_named(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """Collects the services that a worker can run, and works out which queues they serve."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -16,6 +15,7 @@ from stepwell_engine.cluster.node import Node
 from stepwell_engine.maprun.records import S3_QUEUE
 from stepwell_workers.handlers import handler_service
 from stepwell_workers.hooks import Hook
+from stepwell_workers.isolation.instances import message_of
 from stepwell_workers.isolation.pool import Pool
 from stepwell_workers.jobs import Service
 from stepwell_workers.registry import BadHandlers, Handler, with_hooks
@@ -76,8 +76,7 @@ async def handler_services(
     outcomes = await asyncio.gather(*map(pool.warm, preloaded), return_exceptions=True)
     for function, outcome in zip(preloaded, outcomes, strict=True):
         if isinstance(outcome, StatesError):
-            reason = json.loads(outcome.cause or "")["errorMessage"]
-            raise BadHandlers(f"cannot load the function {function.name}: {reason}")
+            raise BadHandlers(f"cannot load the function {function.name}: {message_of(outcome)}")
         if outcome:
             raise outcome
     return {

@@ -1,6 +1,7 @@
 """What every runtime provides, and the process that it runs in."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -99,6 +100,11 @@ class FunctionProcess:
             return function_error("Runtime.ExitError", "Runtime exited without providing a reason")
         how = f"exit status {code}" if code > 0 else f"signal: {-code}"
         return function_error("Runtime.ExitError", f"Runtime exited with error: {how}")
+
+
+def message_of(failure: StatesError) -> str:
+    """A runtime's own report of a failure need not have a message."""
+    return str(json.loads(failure.cause or "{}").get("errorMessage") or failure.error)
 
 
 def _environment(function: Function) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The languages that functions may be written in."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from string import digits
@@ -8,7 +7,7 @@ from string import digits
 from stepwell_engine.asl.errors import StatesError
 from stepwell_workers.functions import TASK_RUNTIME, Function
 from stepwell_workers.isolation.bootstrap import program_command, start_program
-from stepwell_workers.isolation.instances import Instance
+from stepwell_workers.isolation.instances import Instance, message_of
 from stepwell_workers.isolation.node import NodeInstance, node_command
 from stepwell_workers.isolation.python import PythonInstance
 from stepwell_workers.outcomes import function_error
@@ -35,7 +34,7 @@ def lacks(function: Function) -> str | None:
         elif start is start_program:
             program_command(function)
     except StatesError as failure:
-        return str(json.loads(failure.cause or "")["errorMessage"])
+        return message_of(failure)
     return None
 
 
