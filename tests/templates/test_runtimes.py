@@ -123,6 +123,17 @@ def test_es_modules_and_layers(serve, tmp_path):
     assert serve(files, "src/app.api.run", layers=(f"{tmp_path}/layer",))().output == 3
 
 
+def test_the_project_around_a_function_does_not_make_it_an_es_module(workflows, tmp_path):
+    files = {
+        "package.json": '{"type": "module"}',
+        "asset/index.js": 'exports.handler = async () => require("./lib/price");',
+        "asset/lib/price.js": "module.exports = 9;",
+    }
+    folder = write(tmp_path, files) / "asset"
+    workflows.serve(Function("fn", str(folder), "index.handler", "nodejs22.x"))
+    assert workflows.run(workflows.deploy(chain("fn"))).output == 9
+
+
 @pytest.mark.parametrize("handler", ["wrapper.run", "/opt/nodejs/node_modules/wrapper/index.run"])
 def test_a_handler_in_a_layer_requires_from_the_functions_folder(serve, tmp_path, handler):
     files = {

@@ -96,13 +96,27 @@ function findLayersModules() {
   Module.register(`data:text/javascript,${encodeURIComponent(hook)}`);
 }
 
-function isEsModule(file) {
-  for (let folder = path.dirname(file); file.endsWith(".js"); folder = path.dirname(folder)) {
+// On Lambda nothing lies above the function's folder, so the search ends there.
+function manifestOf(file) {
+  for (let folder = path.dirname(file); ; folder = path.dirname(folder)) {
     const manifest = path.join(folder, "package.json");
-    if (fs.existsSync(manifest)) return require(manifest).type === "module";
-    if (folder === root || folder === path.dirname(folder)) break;
+    if (fs.existsSync(manifest)) return manifest;
+    if (folder === root || folder === path.dirname(folder)) return undefined;
   }
-  return file.endsWith(".mjs");
+}
+
+function isEsModule(file) {
+  const manifest = file.endsWith(".js") && manifestOf(file);
+  return manifest ? require(manifest).type === "module" : file.endsWith(".mjs");
+}
+
+// Node would take `"type": "module"` from the project around the function, as around `cdk.out`.
+function ignoreOuterManifests() {
+  const load = Module._extensions[".js"];
+  Module._extensions[".js"] = (module, file) =>
+    file.endsWith(".js") && file.startsWith(root + path.sep) && !manifestOf(file)
+      ? module._compile(fs.readFileSync(file, "utf8"), file)
+      : load(module, file);
 }
 
 // TypeScript is bundled in memory by the project's own esbuild, as `sam build` would bundle it.
@@ -234,5 +248,6 @@ process.on("uncaughtException", die);
 process.on("unhandledRejection", (reason) =>
   die(named("Runtime.UnhandledPromiseRejection", util.format("%s", reason?.toString?.()), reason)));
 logAsLambdaDoes();
+ignoreOuterManifests();
 if (layers.length) findLayersFiles();
 loadHandler(process.env._HANDLER).then(serve, (error) => send(FATAL, describe(error)));
