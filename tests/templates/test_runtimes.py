@@ -98,6 +98,12 @@ def test_node_handlers_in_each_style(serve, capfd):
     assert "\tINFO\tseen { a: 1 }" in capfd.readouterr().err
 
 
+def test_from_node_24_a_handler_that_returns_nothing_has_ended(serve):
+    code = "setInterval(() => {}, 1000); exports.handler = (event) => event.value;"
+    call = serve({"index.js": code}, runtime="nodejs24.x", timeout=5)
+    assert [call(event).output for event in ({}, {"value": 1})] == [None, 1]
+
+
 def test_node_failures(serve):
     call = serve({"index.js": NODE})
     for case, expected in {

@@ -14,8 +14,7 @@ const root = process.env.LAMBDA_TASK_ROOT;
 // NODE_PATH ends with the function's own folder, as on Lambda.
 const libraries = process.env.NODE_PATH.split(path.delimiter).slice(0, -1);
 const RETURNED = "=", RAISED = "!", FATAL = "#";
-// Before Node.js 24, Lambda ignores what a handler returns unless it is a promise.
-const ignoresPlainResults = parseInt(runtime.slice("nodejs".length)) < 24;
+const version = parseInt(runtime.slice("nodejs".length)); // It is NaN for a `--function`.
 
 const worker = new net.Socket({ fd: Number(descriptor), readable: true, writable: true });
 const writeLog = process.stderr.write.bind(process.stderr);
@@ -179,6 +178,11 @@ async function loadHandler(text) {
   throw named("Runtime.HandlerNotFound", `${text} ${problem}`);
 }
 
+// From Node.js 24, Lambda answers with whatever a handler returns. Before, it takes only a promise.
+function isAnswer(result) {
+  return Number.isNaN(version) ? result !== undefined : version >= 24;
+}
+
 function invoke(handler, call) {
   const deadline = Date.now() + call.remaining;
   let isSettled = false;
@@ -220,7 +224,7 @@ function invoke(handler, call) {
     const result = handler(call.event, context, callback);
     if (typeof result?.then === "function") {
       result.then((value) => settle(false, value), (error) => settle(true, error));
-    } else if (!ignoresPlainResults && handler.length < 3 && result !== undefined) {
+    } else if (handler.length < 3 && isAnswer(result)) {
       settle(false, result);
     }
   } catch (error) {
