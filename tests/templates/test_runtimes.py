@@ -34,6 +34,7 @@ const cases = {
     return [context.functionName, context.getRemainingTimeInMillis() > 0, event.text];
   },
   named: async () => { throw Object.assign(new Error("no funds"), { name: "Declined" }); },
+  alike: async () => { throw { name: "Busy", message: "later", stack: "Busy: later" }; },
   text: (event, context, callback) => callback("refused"),
   loop: async () => { const a = {}; a.a = a; return a; },
   stray: () => { Promise.reject(new RangeError("lost")); setTimeout(() => {}, 1000); },
@@ -108,6 +109,7 @@ def test_node_failures(serve):
     call = serve({"index.js": NODE})
     for case, expected in {
         "named": ("Declined", "no funds"),
+        "alike": ("Busy", "later"),
         "text": ("string", "refused"),
         "loop": ("Error", "Unable to stringify response body"),
         "stray": ("Runtime.UnhandledPromiseRejection", "RangeError: lost"),

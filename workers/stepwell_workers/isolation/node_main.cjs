@@ -27,8 +27,14 @@ function send(kind, json) {
   worker.write(`${kind}${json}\n`);
 }
 
+// Before Node.js 24, Lambda takes anything with an Error's fields as one, and so reports its name.
+function isError(error) {
+  const hasFields = ["name", "message", "stack"].every((key) => typeof error?.[key] === "string");
+  return (hasFields && !(version >= 24)) || util.types.isNativeError(error) || error instanceof Error;
+}
+
 function describe(error) {
-  const report = util.types.isNativeError(error) || error instanceof Error
+  const report = isError(error)
     ? { errorType: error.name, errorMessage: error.message, trace: String(error.stack).split("\n") }
     : { errorType: typeof error, errorMessage: util.format("%s", error), trace: [] };
   return JSON.stringify(report);
