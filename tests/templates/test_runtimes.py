@@ -31,6 +31,7 @@ const cases = {
   silent: () => "ignored",
   context: async (event, context) => {
     console.log("seen", { a: 1 });
+    console.fatal("only Lambda has this");
     return [context.functionName, context.getRemainingTimeInMillis() > 0, event.text];
   },
   named: async () => { throw Object.assign(new Error("no funds"), { name: "Declined" }); },

@@ -53,8 +53,8 @@ function die(error) {
 }
 
 function logAsLambdaDoes() {
-  const levels = { log: "INFO", info: "INFO", warn: "WARN", error: "ERROR", debug: "DEBUG" };
-  for (const [method, level] of Object.entries(levels)) {
+  for (const method of ["log", "trace", "debug", "info", "warn", "error", "fatal"]) {
+    const level = method === "log" ? "INFO" : method.toUpperCase();
     console[method] = (...values) =>
       writeLog(`${new Date().toISOString()}\t${requestId}\t${level}\t${util.format(...values)}\n`);
   }
