@@ -121,6 +121,12 @@ def test_node_failures(serve):
     assert serve({}, timeout=0.3)({"case": "spin"}).error == "Sandbox.Timedout"
 
 
+def test_every_runtime_has_lambdas_variables(serve):
+    variables = serve({"index.js": "exports.handler = async () => process.env;"})().output
+    assert variables["AWS_LAMBDA_LOG_STREAM_NAME"] == "fn"
+    assert variables["AWS_LAMBDA_INITIALIZATION_TYPE"] == "on-demand"
+
+
 def test_es_modules_and_layers(serve, tmp_path):
     files = {
         "package.json": '{"type": "module"}',

@@ -29,12 +29,7 @@ class RuntimeApiInstance(Instance):
         self._loop, self._reloads = asyncio.get_running_loop(), reloads
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._address = f"127.0.0.1:{self._socket.getsockname()[1]}"
-        variables = {
-            "AWS_LAMBDA_RUNTIME_API": self._address,
-            "AWS_LAMBDA_LOG_STREAM_NAME": function.name,
-            "AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand",
-        }
-        self.process = Program(function, command, variables)
+        self.process = Program(function, command, {"AWS_LAMBDA_RUNTIME_API": self._address})
         self._http = web.Server(
             self._handle,
             access_log=None,
