@@ -11,6 +11,7 @@ from stepwell_workers.functions import Function
 # These are Lambda's own defaults.
 TIMEOUT_SECONDS = 3
 MEMORY_MB = 128
+TIME_ZONE = {"TZ": "UTC"}
 
 _SOURCE_RUNTIMES = ("python", "nodejs", "ruby")  # These run their source, and others need a build.
 
@@ -27,7 +28,7 @@ def read_function(resource: Resource) -> Function | None:
         runtime, handler = resource.text("Runtime") or "provided", resource.text("Handler")
         folder = _code(resource, runtime, handler)
         handler = _in_source(resource, handler, folder)
-        environment = _region(resource) | resource.texts("Environment", "Variables")
+        environment = TIME_ZONE | _region(resource) | resource.texts("Environment", "Variables")
         if (built := _built(resource)) and built != folder:
             environment = _with_dependencies(environment, runtime, built)
         return Function(

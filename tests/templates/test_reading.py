@@ -300,6 +300,17 @@ def test_functions_find_their_code(read, tmp_path):
     assert {note.name for note in project.notes} == {"Far", "Remote", "Image"}
 
 
+def test_a_function_is_in_utc_unless_its_template_says_otherwise(read):
+    project = read(
+        """
+        Resources:
+          Plain: {Type: AWS::Serverless::Function}
+          Local: {Type: AWS::Serverless::Function, Properties: {Environment: {Variables: {TZ: Japan}}}}
+        """
+    )
+    assert [each.environment["TZ"] for each in project.functions] == ["UTC", "Japan"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_template_saved_on_windows_means_the_same(read, tmp_path, encoding):
     clean = read(text := returning("!Ref Table"))
