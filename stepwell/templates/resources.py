@@ -65,7 +65,7 @@ class Resource:
         with self.stack.located(self.id, "Resources", self.id, "Properties", *route):
             properties = unwrap(self.stack, self.raw.get("Properties"))
             if self.type == "AWS::Serverless::Function":
-                properties = _merged(self.stack.section("Globals").get("Function"), properties)
+                properties = _merged(self._globals(), properties)
             return self._find(properties, route)
 
     def get(self, *route: str | int) -> Any:
@@ -193,6 +193,13 @@ class Resource:
         if self.kind in ("queue", "topic") and self.flag(f"Fifo{self.kind.title()}"):
             return f"{name}.fifo"
         return name.lower()[:63] if self.kind == "bucket" else name
+
+    def _globals(self) -> Any:
+        shared = self.stack.section("Globals").get("Function")
+        ignored = self.raw.get("IgnoreGlobals")
+        if isinstance(shared, dict) and isinstance(ignored, list):
+            return {name: value for name, value in shared.items() if name not in ignored}
+        return None if ignored == "*" else shared
 
     def _find(self, value: Any, route: tuple[str | int, ...]) -> Any:
         for step in route:

@@ -300,6 +300,21 @@ def test_functions_find_their_code(read, tmp_path):
     assert {note.name for note in project.notes} == {"Far", "Remote", "Image"}
 
 
+def test_a_function_may_ignore_globals(read):
+    project = read(
+        """
+        Globals:
+          Function: {Timeout: 30, Environment: {Variables: {STAGE: prod}}}
+        Resources:
+          Some: {Type: AWS::Serverless::Function, IgnoreGlobals: [Environment]}
+          All: {Type: AWS::Serverless::Function, IgnoreGlobals: "*"}
+          Neither: {Type: AWS::Serverless::Function}
+        """
+    )
+    found = [(each.timeout, each.environment.get("STAGE")) for each in project.functions]
+    assert found == [(30, None), (3, None), (30, "prod")]
+
+
 def test_a_function_is_in_utc_unless_its_template_says_otherwise(read):
     project = read(
         """
