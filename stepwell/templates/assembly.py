@@ -1,22 +1,18 @@
 """Finds a project's stacks: a template's or a `cdk.out` folder's, and those nested in them."""
 
 import re
-import shlex
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from stepwell.files import read_text
 from stepwell.templates.documents import read_document
-from stepwell.templates.intrinsics import text_of
 from stepwell.templates.reading import Reading, mistake
 from stepwell.templates.resources import STACKS, Resource
+from stepwell.templates.samconfig import saved_values
 from stepwell.templates.stacks import Stack
 
 MAX_NESTING = 20
 
 _ENVIRONMENT = re.compile(r"aws://(?:(\d+)|[^/]*)/(?:unknown-region|(.+))")
-_LONG_OVERRIDE = re.compile(r"ParameterKey=([^,]+),ParameterValue=(.*)", re.DOTALL)
 
 
 def open_stacks(reading: Reading, path: Path) -> None:
@@ -29,7 +25,7 @@ def open_stacks(reading: Reading, path: Path) -> None:
         _open_assembly(reading, path)
     else:
         _find_assets(reading, path.parent)
-        Stack(reading, path, _sam_configuration(reading, path.parent))
+        Stack(reading, path, saved_values(reading, path.parent))
     reading.project.stacks += [stack.name for stack in reading.stacks]
     for stack in reading.stacks:  # The list grows as nested stacks are opened.
         for resource in stack.resources.values():
@@ -99,37 +95,3 @@ def _member(path: Path, name: str, default: Any) -> Any:
     if not isinstance(found, type(default)):
         raise mistake(path, f"this is not a file that CDK wrote: see its {name!r}")
     return found
-
-
-def _sam_configuration(reading: Reading, folder: Path) -> dict[str, str]:
-    """Return the values that `sam deploy` would take from the project's samconfig file."""
-    files = (reading.watch(folder / f"samconfig.{suffix}") for suffix in ("toml", "yaml", "yml"))
-    if not (file := next(filter(Path.is_file, files), None)):
-        return {}
-    try:
-        toml = file.suffix == ".toml"
-        whole = tomllib.loads(read_text(file)) if toml else read_document(file).value
-        settings: dict[str, Any] = {}
-        for command in "global", "deploy":
-            settings |= whole.get("default", {}).get(command, {}).get("parameters") or {}
-        saved = _overrides(settings.get("parameter_overrides") or [])
-    except (tomllib.TOMLDecodeError, AttributeError, TypeError) as problem:
-        raise mistake(file, f"cannot read it: {problem}") from None
-    for key, name in ("stack_name", "AWS::StackName"), ("region", "AWS::Region"):
-        if key in settings:
-            saved[name] = str(settings[key])
-    return saved
-
-
-def _overrides(given: Any) -> dict[str, str]:
-    """They are one string of `Name=value` words, a mapping, or a list of either."""
-    if isinstance(given, dict):
-        return {name: text_of(value) for name, value in given.items()}
-    if isinstance(given, list):
-        return {name: value for each in given for name, value in _overrides(each).items()}
-    try:
-        words = shlex.split(given)
-    except ValueError:  # An apostrophe in a value is no quotation mark.
-        words = given.split()
-    long_forms = (_LONG_OVERRIDE.sub(r"\1=\2", word) for word in words)
-    return {name: value for name, _, value in (word.partition("=") for word in long_forms)}

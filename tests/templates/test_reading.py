@@ -270,6 +270,37 @@ def test_samconfig_gives_what_the_command_line_does_not(read):
     assert result_of(project) == ["shop prod 5"]
 
 
+@pytest.mark.parametrize(
+    ("overrides", "values"),
+    [
+        (r"Stage=O'Brien Size=D'Arcy", ["O'Brien", "D'Arcy"]),
+        (r'Stage=^\d+$ Size="a \"b\" c"', [r"^\d+$", 'a "b" c']),
+        (r"ParameterKey=Stage,ParameterValue='a b' Size=a\ b=c", ["a b", "a b=c"]),
+        ("file://values/prod.yaml", ["prod", "7"]),
+        (["file://values/all.toml", "Size=8"], ["shared", "8"]),
+        (["file://values/list.json"], ["listed", "3"]),
+    ],
+)
+def test_samconfig_overrides_in_each_form(read, overrides, values):
+    files = {
+        "samconfig.toml": f"[default.deploy.parameters]\nparameter_overrides = {json.dumps(overrides)}",
+        "values/prod.yaml": "Stage: prod\n$include: file://all.toml",
+        "values/all.toml": 'Stage = "shared"\nSize = 7',
+        "values/list.json": '[{"ParameterKey": "Stage", "ParameterValue": "listed"}]',
+    }
+    assert result_of(read(returning("!Ref Stage, !Ref Size"), files=files)) == values
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("loop", "includes itself"), ("gone", "gone.yaml")]
+)
+def test_a_bad_file_of_overrides_is_named(read, name, complaint):
+    saved = f'[default.deploy.parameters]\nparameter_overrides = "file://{name}.yaml"'
+    files = {"samconfig.toml": saved, "loop.yaml": "- file://loop.yaml"}
+    with pytest.raises(FileError, match=complaint):
+        read(returning("!Ref Stage"), files=files)
+
+
 def test_functions_find_their_code(read, tmp_path):
     with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
         archive.writestr("app.py", "zipped")
