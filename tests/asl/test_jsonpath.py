@@ -60,6 +60,7 @@ def find(path, data=SHOP):
         ("$.sizes.index(-2)", 1),
         ("$.sizes.append(4, 'x')", [3, 1, 2, 4, "x"]),
         ("$.sizes.sum(10)", 16),
+        ("$.sum(0.1, 0.2, 0.3)", 0.6000000000000001),
         ("$.sum($.items[*].price)", 9.5),
         ("$.max($.limit, $.sizes[0], 4)", 5),
         ("$.concat($.items[0].sku, '-', $.limit)", "pen-5"),

@@ -1,7 +1,9 @@
 """The functions that may end a path, as in `$.prices.max()` and `$.sum($.net, $.tax)`."""
 
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import TypeAlias
 
 from stepwell_engine.asl.errors import StatesError
@@ -32,14 +34,19 @@ def _over_numbers(aggregate: Callable[[list[float]], float]) -> _Function:
     return apply
 
 
+def _sum(numbers: Iterable[float]) -> float:
+    """From Python 3.12, `sum` corrects for rounding, which Java does not."""
+    return reduce(operator.add, numbers, 0.0)
+
+
 def _mean(numbers: list[float]) -> float:
-    return sum(numbers) / len(numbers)
+    return _sum(numbers) / len(numbers)
 
 
 def _deviation(numbers: list[float]) -> float:
     """Jayway's formula, whose last digit may differ from a more careful one's."""
-    total, count = sum(numbers), len(numbers)
-    squares = sum(number * number for number in numbers)
+    total, count = _sum(numbers), len(numbers)
+    squares = _sum(number * number for number in numbers)
     return math.sqrt(max(squares / count - total * total / count / count, 0))
 
 
@@ -62,7 +69,7 @@ def _concat(node: Json, arguments: list[Json]) -> str:
 _AGGREGATES: dict[str, Callable[[list[float]], float]] = {
     "min": min,
     "max": max,
-    "sum": sum,
+    "sum": _sum,
     "avg": _mean,
     "stddev": _deviation,
 }
