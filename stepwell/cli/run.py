@@ -125,7 +125,7 @@ async def _deploy(node: Node, project: Project, new_names: dict[str, str]) -> No
         from stepwell.embedded.projects import LocalClient
 
         # Nothing but the one execution is to start.
-        await LocalClient(node).deploy(replace(project, triggers=[]))
+        await LocalClient(node).deploy_with_activities(replace(project, triggers=[]))
     else:
         for machine in project.machines:
             name = new_names.get(machine.name, machine.name)

@@ -105,7 +105,7 @@ class WatchedSources:
             whole.add(project if each is source else each.deployed)
         await serve(whole)
         self._client = self._client or LocalClient(node)
-        return await self._client.deploy(project)
+        return await self._client.deploy_with_activities(project)
 
     def _has_no_rival(self, path: Path, source: _Source, project: Project) -> bool:
         names = {machine.name for machine in project.machines}

@@ -134,7 +134,7 @@ class Workflows:
         from stepwell.embedded.projects import LocalClient
 
         async def deploy() -> None:
-            await LocalClient(self._node).deploy(project)
+            await LocalClient(self._node).deploy_with_activities(project)
 
         for function in project.functions:
             # What the test has served in a function's place stays.
