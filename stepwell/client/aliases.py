@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from stepwell.client.errors import ApiError
-from stepwell.client.plans import AWS, Plan, Session, send
+from stepwell.client.plans import AWS, Plan, Session, send, send_unless
 from stepwell.client.results import Alias, Body, machine_arn
 
 # The description records the last move, since it changes in the same write as the weights.
@@ -76,11 +76,8 @@ def check_alias(name: str) -> None:
 def _read(session: Session, machine: str, name: str) -> Plan[_Stored | None]:
     check_alias(name)
     named = {"stateMachineAliasArn": f"{machine_arn(machine)}:{name}"}
-    try:
-        reply = yield from send(session, AWS + "DescribeStateMachineAlias", named)
-    except ApiError as refusal:
-        if refusal.code != "ResourceNotFound":
-            raise
+    reading = send_unless(session, "ResourceNotFound", AWS + "DescribeStateMachineAlias", named)
+    if (reply := (yield from reading)) is None:
         return None
     weights = {version_in(route): route["weight"] for route in reply["routingConfiguration"]}
     description = reply.get("description", "")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from stepwell.client import aliases, builds
 from stepwell.client.errors import ApiError
-from stepwell.client.plans import AWS, OURS, Plan, Session, send
+from stepwell.client.plans import AWS, OURS, Plan, Session, send, send_unless
 from stepwell.client.results import Body, Change, Deployed, MachineType, json_text, machine_arn
 
 ROLE = "arn:aws:iam::000000000000:role/stepwell"
@@ -80,7 +80,7 @@ def find_machine(session: Session, name: str) -> Plan[Body | None]:
     if ":" in name:
         raise ValueError(f"{name!r} is not a machine's name")
     named = {"stateMachineArn": machine_arn(name)}
-    return _try(session, "DescribeStateMachine", named, "DoesNotExist")
+    return send_unless(session, "StateMachineDoesNotExist", AWS + "DescribeStateMachine", named)
 
 
 def _create_or_update(
@@ -89,7 +89,8 @@ def _create_or_update(
     """Return the machine's ARN, its revision's id if it has been updated, and what changed."""
     new = {"name": name, "roleArn": ROLE, "type": type, "tags": pairs(tags)} | wanted
     while not (found := (yield from find_machine(session, name))):
-        if made := (yield from _try(session, "CreateStateMachine", new, "AlreadyExists")):
+        making = send_unless(session, "StateMachineAlreadyExists", AWS + "CreateStateMachine", new)
+        if made := (yield from making):
             return made["stateMachineArn"], None, "created"
     if type not in (None, found["type"]):
         message = f"{name} is {found['type']}, and a machine's type cannot change."
@@ -117,16 +118,6 @@ def _retag(session: Session, machine: Body, text: str, tags: Mapping[str, str]) 
             raise ApiError("InvalidDefinition", "\n".join(errors))
     yield from send(session, AWS + "TagResource", named | {"tags": pairs(tags)})
     return True
-
-
-def _try(session: Session, operation: str, request: Body, excuse: str) -> Plan[Body | None]:
-    """Make the call, and return None if it is refused with StateMachine<excuse>."""
-    try:
-        return (yield from send(session, AWS + operation, request))
-    except ApiError as refusal:
-        if refusal.code != f"StateMachine{excuse}":
-            raise
-        return None
 
 
 def pairs(tags: Mapping[str, str]) -> list[Body]:

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Unpack
 
-from stepwell.client.plans import OURS, Plan, Session, send
+from stepwell.client.plans import OURS, PAGE, Plan, Session, send
 from stepwell.client.results import Body, Listed, Result, machine_arn, typed
 from stepwell.client.search import Filters, criteria
-
-PAGE = 100
 
 
 class QueueControl(Result, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from stepwell.client.plans import AWS, OURS, Pause, Plan, Session, Stream, send
+from stepwell.client.plans import AWS, OURS, Pause, Plan, Session, Stream, pages, send
 from stepwell.client.results import (
     Body,
     Callback,
@@ -21,7 +21,7 @@ from stepwell.client.results import (
 from stepwell.client.wire import check_word
 
 FOLLOW_SECONDS = 0.2
-PAGE, HISTORY_PAGE, TAIL_PAGE = 100, 1000, 5
+HISTORY_PAGE, TAIL_PAGE = 1000, 5
 
 _CLOSINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
 _READS = (
@@ -59,12 +59,8 @@ def call(
 
 def machines(self: Session, *, containing: str = "") -> Stream[Machine]:
     """Machines in the order of their names, with counts of their recent executions."""
-    request: Body = {"nameContains": containing, "maxResults": PAGE}
-    while True:
-        reply = yield from send(self, OURS + "ListMachineHealth", request)
-        yield typed(reply["stateMachines"], list[Machine])
-        if not _turn_page(request, reply):
-            return
+    request = {"nameContains": containing}
+    return pages(self, OURS + "ListMachineHealth", request, "stateMachines", list[Machine])
 
 
 def describe(self: Session, execution: str | Started) -> Plan[Execution]:

@@ -1,6 +1,7 @@
 """A plan is a generator that yields the I/O it wants, so that both clients share its logic."""
 
 import os
+import sys
 from collections.abc import Generator, Mapping
 from random import random
 from time import monotonic
@@ -10,13 +11,14 @@ import msgspec
 from msgspec import Struct
 
 from stepwell.client.errors import ApiError, OutcomeUnknown, Unavailable, WaitTimeout
-from stepwell.client.results import Body
+from stepwell.client.results import Body, typed
 from stepwell.client.wire import LOST, UNSENT, UNTRUSTED, Call, Endpoint, Reply
 
 T = TypeVar("T")
 
 AWS = "AWSStepFunctions."
 OURS = "Stepwell."
+PAGE = 100  # The most that Stepwell's own listings give at once.
 REPLY_SECONDS = 70  # The API holds a long poll for 60 seconds.
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.05, 2.0
 
@@ -94,6 +96,30 @@ def send(
             raise (OutcomeUnknown if in_doubt else Unavailable)(trouble)
         yield Pause(min(left, pause * (0.5 + random())))
         pause = min(2 * pause, LAST_RETRY_SECONDS)
+
+
+def send_unless(session: Session, code: str, target: str, members: Body) -> Plan[Body | None]:
+    """Make a call, and return None if it is refused with this error code."""
+    try:
+        return (yield from send(session, target, members))
+    except ApiError as refusal:
+        if refusal.code != code:
+            raise
+        return None
+
+
+def pages(
+    session: Session, target: str, request: Body, member: str, type: Any, limit: int | None = None
+) -> Stream[Any]:
+    """Yield `member` of each page of a listing, converted to `type`."""
+    left = sys.maxsize if limit is None else limit
+    while left > 0:
+        reply = yield from send(session, target, request | {"maxResults": min(left, PAGE)})
+        left -= len(reply[member])
+        yield typed(reply[member], type)
+        if "nextToken" not in reply:
+            return
+        request = request | {"nextToken": reply["nextToken"]}
 
 
 def deadline_after(seconds: float | None) -> float | None:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from stepwell.client import builds, deploying
-from stepwell.client.errors import ApiError
-from stepwell.client.plans import AWS, Plan, Session, Together, send
+from stepwell.client.plans import AWS, Plan, Session, Together, send, send_unless
 from stepwell.client.results import Changed, DeployedProject, machine_arn
 
 if TYPE_CHECKING:
@@ -103,11 +102,8 @@ def _as_deployed(session: Session, machine: "Machine") -> "Plan[Machine]":
 
 def _deploy_activity(session: Session, activity: "Activity") -> Plan[Changed]:
     arn, tags = f"arn:aws:states:::activity:{activity.name}", deploying.pairs(activity.tags)
-    try:
-        yield from send(session, AWS + "TagResource", {"resourceArn": arn, "tags": tags})
-    except ApiError as refusal:
-        if refusal.code != "ResourceNotFound":
-            raise
+    tagging = {"resourceArn": arn, "tags": tags}
+    if (yield from send_unless(session, "ResourceNotFound", AWS + "TagResource", tagging)) is None:
         yield from send(session, AWS + "CreateActivity", {"name": activity.name, "tags": tags})
         return Changed(kind="activity", name=activity.name, change="created")
     return Changed(kind="activity", name=activity.name, change="unchanged")

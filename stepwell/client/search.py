@@ -1,13 +1,12 @@
 """Search, count and erase executions, and read the audit trail."""
 
-import sys
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
 from msgspec import field
 
-from stepwell.client.plans import OURS, Plan, Session, Stream, send
+from stepwell.client.plans import OURS, PAGE, Plan, Session, Stream, pages, send
 from stepwell.client.results import (
     Body,
     Listed,
@@ -18,8 +17,6 @@ from stepwell.client.results import (
     machine_arn,
     typed,
 )
-
-PAGE = 100
 
 
 class Filters(TypedDict, total=False):
@@ -74,7 +71,7 @@ def executions(
 ) -> Stream[Listed]:
     """Executions of one machine or of all, latest first."""
     request = criteria(machine, filters)
-    return _pages(self, "SearchExecutions", request, "executions", list[Listed], limit)
+    return pages(self, OURS + "SearchExecutions", request, "executions", list[Listed], limit)
 
 
 def count(self: Session, machine: str | None = None, **filters: Unpack[Filters]) -> Plan[Counts]:
@@ -110,7 +107,7 @@ def audit(
 ) -> Stream[AuditEntry]:
     """Who changed what, latest first. `target` is any part of an ARN or a name."""
     request = {"caller": caller, "operation": operation, "target": target, **_times(since, until)}
-    return _pages(self, "ListAuditEntries", request, "entries", list[AuditEntry], limit)
+    return pages(self, OURS + "ListAuditEntries", request, "entries", list[AuditEntry], limit)
 
 
 def criteria(machine: str | None, filters: Filters) -> Body:
@@ -133,18 +130,3 @@ def criteria(machine: str | None, filters: Filters) -> Body:
 def _times(since: datetime | None, until: datetime | None) -> Body:
     times = {"since": since, "until": until}
     return {name: max(0, time.timestamp()) for name, time in times.items() if time}
-
-
-def _pages(
-    session: Session, operation: str, request: Body, member: str, type: Any, limit: int | None
-) -> Stream[Any]:
-    left = sys.maxsize if limit is None else limit
-    while left > 0:
-        reply = yield from send(
-            session, OURS + operation, request | {"maxResults": min(left, PAGE)}
-        )
-        left -= len(reply[member])
-        yield typed(reply[member], type)
-        if "nextToken" not in reply:
-            return
-        request["nextToken"] = reply["nextToken"]

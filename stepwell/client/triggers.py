@@ -10,8 +10,7 @@ from collections.abc import Collection, Mapping
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
-from stepwell.client.errors import ApiError
-from stepwell.client.plans import Plan, Session, send
+from stepwell.client.plans import Plan, Session, send, send_unless
 from stepwell.client.results import Body, Change, Changed
 
 if TYPE_CHECKING:
@@ -103,12 +102,7 @@ def _remove_targets(session: Session, rule: str, ids: list[str]) -> Plan[Body]:
 
 
 def _find(session: Session, target: str, request: Body) -> Plan[Body | None]:
-    try:
-        return (yield from send(session, target, request))
-    except ApiError as refusal:
-        if refusal.code != "ResourceNotFoundException":
-            raise
-        return None
+    return send_unless(session, "ResourceNotFoundException", target, request)
 
 
 def _all(session: Session, target: str, member: str) -> Plan[list[Body]]:
