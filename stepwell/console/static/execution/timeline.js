@@ -10,9 +10,9 @@ const ROW = 28;
 /** Each visit is followed by those that it holds, a branch at a time. */
 function inReadingOrder(visits) {
   const held = Map.groupBy(visits, (visit) => visit.outer);
-  const byLane = (a, b) => (a.round ?? 0) - (b.round ?? 0) || (a.index ?? 0) - (b.index ?? 0);
+  const byBranch = (a, b) => (a.round ?? 0) - (b.round ?? 0) || (a.index ?? 0) - (b.index ?? 0);
   const under = (outer) =>
-    (held.get(outer) ?? []).sort(byLane).flatMap((visit) => [visit, ...under(visit)]);
+    (held.get(outer) ?? []).sort(byBranch).flatMap((visit) => [visit, ...under(visit)]);
   return under(undefined);
 }
 
