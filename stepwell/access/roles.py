@@ -6,20 +6,8 @@ from typing import Literal, TypeAlias
 Role: TypeAlias = Literal["read-only", "operator", "worker", "admin"]
 
 _READING = (
-    *(
-        "Check",
-        "Count",
-        "Describe",
-        "Digest",
-        "Draw",
-        "Get",
-        "List",
-        "Pick",
-        "Query",
-        "Read",
-        "Search",
-    ),
-    *("Validate", "WhoAmI"),
+    *("Check", "Count", "Describe", "Digest", "Draw", "Get", "List", "Pick", "Query", "Read"),
+    *("Search", "Validate", "WhoAmI"),
 )
 _READS_TOKENS = ("GetActivityTask", "ListCallbacks", "ListQuarantine")
 _WORKING = ("DescribeActivity", "GetActivityTask", "SendTask", "WhoAmI")

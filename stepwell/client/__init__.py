@@ -1,4 +1,4 @@
-"""The Python client. It exports the result types, and may import `files`, `project` and `sigv4`.
+"""The Python client, and its result types. It may import `access`, `files`, `project` and `sigv4`.
 
 Each call is written once as a plan: a generator that asks for I/O and does none (see `plans`).
 `plain` runs plans with blocking I/O and `asynchronous` with asyncio. `wire` encodes requests and

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from stepwell.access.roles import is_read
 from stepwell.client.plans import AWS, OURS, Pause, Plan, Session, Stream, pages, send
 from stepwell.client.results import (
     Body,
@@ -24,20 +25,6 @@ FOLLOW_SECONDS = 0.2
 HISTORY_PAGE, TAIL_PAGE = 1000, 5
 
 _CLOSINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
-_READS = (
-    *(
-        "Check",
-        "Count",
-        "Describe",
-        "Digest",
-        "Draw",
-        "GetExecutionHistory",
-        "List",
-        "Pick",
-        "Query",
-    ),
-    *("Read", "Search", "Validate", "WhoAmI"),
-)
 _TOKEN_SPENT = ("TaskTimedOut", "TaskDoesNotExist")
 
 
@@ -53,7 +40,8 @@ def call(
     After a lost reply only a read is sent again, unless `repeatable` says otherwise.
     """
     service, _, name = check_word(target, "target").rpartition(".")
-    repeatable = name.startswith(_READS) if repeatable is None else repeatable
+    if repeatable is None:
+        repeatable = is_read(name) and name != "GetActivityTask"  # That one takes a task.
     return send(self, target if service else AWS + name, body or {}, repeatable=repeatable)
 
 
