@@ -6,27 +6,20 @@ from typing import Any
 import click
 
 from stepwell.cli import display
-from stepwell.cli.filters import where_option
-from stepwell.cli.remote import TIME, Command
+from stepwell.cli.decorating import stack
+from stepwell.cli.filters import TIME, where_option
 from stepwell.client.flow import Affected
 
-_TIME: dict[str, Any] = {"type": TIME, "metavar": "TIME"}
-_OPTIONS = (
+bulk_options = stack(
     click.option("--all", "every", is_flag=True, help="All of the machine's that match."),
     where_option,
     click.option("--prefix", help="With --all: what their names begin with."),
     click.option("--state", help="With --all: a state that they are in, or failed in."),
-    click.option("--since", **_TIME, help="With --all: started or closed from, in local time."),
-    click.option("--until", **_TIME, help="With --all: started or closed up to."),
+    click.option("--since", **TIME, help="With --all: started or closed from, in local time."),
+    click.option("--until", **TIME, help="With --all: started or closed up to."),
     click.option("--dry-run", is_flag=True, help="With --all: list them, and change nothing."),
     click.option("--yes", is_flag=True, help="With --all: do not ask first."),
 )
-
-
-def bulk_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def is_wanted(name: str | None, given: dict[str, Any]) -> bool:

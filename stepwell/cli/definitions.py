@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
+from stepwell.cli.decorating import Command, stack
 from stepwell.cli.display import say
 from stepwell.cli.pairs import name_value_pairs
 from stepwell.files import FileError
 from stepwell.project import Machine, Project, Settings
 from stepwell_engine.errors import Refused
-
-Command: TypeAlias = Callable[..., Any]
 
 BAD_DEFINITION = 2
 
@@ -79,10 +78,7 @@ def settings_options(*fields: str) -> Callable[[Command], Command]:
             settings = Settings(**{field: given.pop(field) for field in fields})
             return command(**given, settings=settings)
 
-        decorated: Command = bundled
-        for field in reversed(fields):
-            decorated = _OPTIONS[field](decorated)
-        return decorated
+        return stack(*(_OPTIONS[field] for field in fields))(bundled)
 
     return decorate
 

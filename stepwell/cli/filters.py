@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from stepwell.cli import remote
+from stepwell.cli.decorating import stack
 from stepwell.cli.pairs import name_value_pairs
 
-_TIME: dict[str, Any] = {"type": remote.TIME, "metavar": "TIME"}
+TIME: dict[str, Any] = {"type": remote.TIME, "metavar": "TIME"}
 
 where_option = click.option(
     "--where",
@@ -16,19 +17,13 @@ where_option = click.option(
     metavar="NAME=VALUE",
     help="An attribute that they have. May be repeated.",
 )
-_OPTIONS = (
+filter_options = stack(
     click.argument("machine", required=False, shell_complete=remote.complete_name),
     where_option,
     click.option("--status", type=click.Choice(remote.STATUSES, case_sensitive=False)),
     click.option("--prefix", help="What their names begin with."),
     click.option("--state", help="A state that they are in, or failed in."),
     click.option("--error", help="The error that they ended with."),
-    click.option("--since", **_TIME, help="Closed, or else started, from this local time."),
-    click.option("--until", **_TIME, help="Closed, or else started, up to this local time."),
+    click.option("--since", **TIME, help="Closed, or else started, from this local time."),
+    click.option("--until", **TIME, help="Closed, or else started, up to this local time."),
 )
-
-
-def filter_options(command: remote.Command) -> remote.Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

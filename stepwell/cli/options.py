@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 from msgspec import Struct
 
+from stepwell.cli.decorating import Command, stack
 from stepwell.files import FileError
 from stepwell.files.encryption_keys import load_encryption_keys
 from stepwell.logs import Format
@@ -15,8 +16,6 @@ from stepwell_engine.connect import Servers
 from stepwell_engine.payloads.encryption import EncryptionKey
 from stepwell_workers.services import Reach
 from stepwell_workers.worker import DEFAULT_CONCURRENCY
-
-Command: TypeAlias = Callable[..., Any]
 
 
 class Mistake(click.ClickException):
@@ -50,10 +49,7 @@ def bundle(name: str, kind: Any, *options: Callable[[Command], Command]) -> Comm
             fields = {field: given.pop(field) for field in kind.__struct_fields__}
             return command(**given, **{name: kind(**fields)})
 
-        decorated: Command = bundled
-        for add in reversed(options):
-            decorated = add(decorated)
-        return decorated
+        return stack(*options)(bundled)
 
     return decorate
 

@@ -1,12 +1,12 @@
 """What the commands that call a running API share: options, completion, advice and exit codes."""
 
-from collections.abc import Callable
 from functools import wraps
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
+from stepwell.cli.decorating import Command, stack
 from stepwell.cli.display import say
 from stepwell.client.errors import (
     ApiError,
@@ -18,8 +18,6 @@ from stepwell.client.errors import (
 from stepwell.client.plain import Client
 from stepwell.client.results import JsonText, Status
 from stepwell.client.wire import DEFAULT_ENDPOINT
-
-Command: TypeAlias = Callable[..., Any]
 
 FAILED, BAD_USAGE, NO_ANSWER, INTERRUPTED = 1, 2, 3, 130
 FIRST_CONTACT_SECONDS = 0.5  # A wrong endpoint should be reported at once.
@@ -118,9 +116,9 @@ def complete_name(context: click.Context, parameter: click.Parameter, start: str
 machine_argument = click.argument("machine", shell_complete=complete_name)
 
 
-def execution_arguments(command: Command) -> Command:
-    name = click.argument("name", required=False, shell_complete=complete_name)
-    return machine_argument(name(command))
+execution_arguments = stack(
+    machine_argument, click.argument("name", required=False, shell_complete=complete_name)
+)
 
 
 def execution_of(machine: str, name: str | None) -> str:

@@ -1,12 +1,12 @@
 import asyncio
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 from msgspec.structs import replace
 
 from stepwell.cli import options
+from stepwell.cli.decorating import stack
 from stepwell.cli.definitions import (
     choose_machine,
     exit_on_file_errors,
@@ -52,13 +52,15 @@ _mock_config_option = click.option(
 )
 
 
-def engine_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that `run` and `dev` share."""
-    serving = options.handlers_option, options.function_option, options.reach_options
-    loading = settings_options(), _mock_config_option
-    for option in reversed((*serving, options.concurrency_option, *loading)):
-        command = option(command)
-    return command
+# These are shared by `run` and `dev`.
+engine_options = stack(
+    options.handlers_option,
+    options.function_option,
+    options.reach_options,
+    options.concurrency_option,
+    settings_options(),
+    _mock_config_option,
+)
 
 
 @click.command()
