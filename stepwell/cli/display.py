@@ -1,7 +1,9 @@
 """Output for commands. Users' text is escaped here, so that it cannot control the terminal."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 from unicodedata import east_asian_width
 
 import click
@@ -26,6 +28,12 @@ def json_of(value: object, indent: int = 2) -> str:
 
 def show_json(value: object) -> None:
     click.echo(json_of(value))
+
+
+def as_in_api(value: object) -> Any:
+    """A result as plain JSON values, with its dates in seconds."""
+    plain = msgspec.to_builtins(value, builtin_types=[datetime])
+    return json.loads(json.dumps(plain, default=datetime.timestamp))
 
 
 def show_output(text: str | None) -> None:

@@ -9,8 +9,7 @@ from stepwell.cli.remote import with_client
 from stepwell.client.errors import ApiError, Unavailable
 from stepwell.client.plain import Client
 
-READ = "Stepwell.ReadEvents"
-RETRY_SECONDS = 1
+WAIT_SECONDS, RETRY_SECONDS = 20, 1
 
 
 @click.command()
@@ -25,7 +24,7 @@ def events(cursor_file: Path | None, follow: bool, client: Client) -> None:
     """Print each Standard execution's changes of status, one JSON event on each line."""
     cursor = cursor_file.read_text().strip() if cursor_file and cursor_file.exists() else None
     try:
-        reply = client.call(READ, {"cursor": cursor or None, "waitSeconds": 0})
+        reply = client.events(cursor or None, wait_seconds=0)
     except ApiError as refusal:
         if refusal.code != "InvalidToken":
             raise
@@ -33,20 +32,19 @@ def events(cursor_file: Path | None, follow: bool, client: Client) -> None:
             f"{cursor_file}: {refusal.message}. Remove it to start from now."
         ) from None
     while True:
-        for event in reply["events"]:
+        for event in reply.events:
             click.echo(json.dumps(event))
         if cursor_file:
-            _save(cursor_file, reply["cursor"])
-        if not (follow or reply["events"]):
+            _save(cursor_file, reply.cursor)
+        if not (follow or reply.events):
             return
-        wait = None if follow else 0
         try:
-            reply = client.call(READ, {"cursor": reply["cursor"], "waitSeconds": wait})
+            reply = client.events(reply.cursor, wait_seconds=WAIT_SECONDS if follow else 0)
         except Unavailable as outage:
             if not follow:
                 raise
             say(str(outage))
-            reply["events"] = []
+            reply.events.clear()
             time.sleep(RETRY_SECONDS)
 
 

@@ -1,5 +1,3 @@
-from datetime import datetime
-
 import click
 
 from stepwell.cli import display, remote
@@ -11,18 +9,10 @@ from stepwell.client.plain import Client
 @remote.with_client
 def quarantine(client: Client, as_json: bool) -> None:
     """Show the latest messages that could not be read or handled."""
-    found = client.call("Stepwell.ListQuarantine")
+    found = client.quarantine()
     if as_json:
-        return display.show_json(found)
-    rows = [
-        (
-            display.local(datetime.fromtimestamp(one["date"])),
-            one["key"],
-            one["bytes"],
-            one["reason"],
-        )
-        for one in found["letters"]
-    ]
+        return display.show_json(display.as_in_api(found))
+    rows = [(display.local(one.date), one.key, one.bytes, one.reason) for one in found.messages]
     if rows:
         display.show_table(("SET ASIDE", "KEY", "BYTES", "REASON"), rows)
-    return display.say(f"Quarantined messages: {found['count']}")
+    return display.say(f"Quarantined messages: {found.count}")

@@ -2,9 +2,9 @@ import click
 
 from stepwell.cli import display, remote
 from stepwell.client.builds import Build
+from stepwell.client.fleet import Queue
 from stepwell.client.flow import QueueControl
 from stepwell.client.plain import Client
-from stepwell.client.results import Body
 from stepwell.printable import printable
 
 
@@ -37,9 +37,10 @@ def queues(
     Once a handler's name is removed, its tasks may go to --aws workers.
     """
     if remove_build is not None:
-        _remove_build(client, remove_build)
+        client.remove_build(remove_build)
+        display.say(f"Removed the build {remove_build}")
     if remove is not None:
-        client.call("Stepwell.RemoveHandler", {"name": remove})
+        client.remove_handler(remove)
         display.say(f"Removed the handler {remove}")
     if rate:
         _report(client.set_queue_rate(*rate), f"is limited to {rate[1]:g} a second")
@@ -52,17 +53,17 @@ def queues(
             message = f"The queue {control.name} stays paused while {wider} is. Resume {wider}."
             raise click.ClickException(printable(message))
         _report(control, "is not paused")
-    found = client.call("Stepwell.ListQueues")["queues"]
-    builds = client.builds() if any(":" in queue["name"] for queue in found) else []
+    found = client.queues()
+    builds = client.builds() if any(":" in queue.name for queue in found) else []
     of_build = {f"{name}:{build.build}": build for build in builds for name in build.handlers}
     if as_json:
-        for queue in found:
+        for queue in (listed := display.as_in_api(found)):
             if build := of_build.get(queue["name"]):
                 queue |= {"build": build.build, "needed": build.needed}
-        display.show_json(found)
+        display.show_json(listed)
         return
     retired = {queue for queue, build in of_build.items() if not (build.needed or build.workers)}
-    rows = [_row(queue) for queue in found if queue["name"] not in retired]
+    rows = [_row(queue) for queue in found if queue.name not in retired]
     display.show_table(("QUEUE", "WAITING", "OLDEST", "WORKERS", "RATE", ""), rows)
     if live := [build for build in builds if build.needed or build.workers]:
         click.echo()
@@ -82,27 +83,17 @@ def _verdict(build: Build) -> str:
     return reason if build.workers else f"{reason}, but it has no worker"
 
 
-def _remove_build(client: Client, id: str) -> None:
-    if not (build := next((each for each in client.builds() if each.build == id), None)):
-        raise ValueError(f"No worker has served the build {id}.")
-    if build.needed:
-        raise ValueError(f"The build {id} is in use: {_verdict(build)}.")
-    for name in build.handlers:
-        client.call("Stepwell.RemoveHandler", {"name": f"{name}:{id}"})
-    display.say(f"Removed the build {id}")
-
-
 def _report(control: QueueControl, state: str) -> None:
     doubt = "" if control.known else ". No task or handler has had that name, so check it."
     display.say(f"The queue {control.name} {state}{doubt}")
 
 
-def _row(queue: Body) -> tuple[object, ...]:
-    oldest = "-" if queue["oldestSeconds"] is None else display.duration(queue["oldestSeconds"])
-    note = display.UNSERVED if queue["unserved"] else "activity" if queue["activity"] else ""
-    rate = f"{queue['perSecond']:g}/s" if queue["perSecond"] else "-"
-    note = "paused" if queue["paused"] else note
-    waiting, parts = queue["depth"], queue.get("depthByPriority", {})
-    if parts.keys() - {"3"}:
-        waiting = f"{waiting} ({', '.join(f'P{one}: {depth}' for one, depth in parts.items())})"
-    return queue["name"], waiting, oldest, len(queue["workers"]), rate, note
+def _row(queue: Queue) -> tuple[object, ...]:
+    oldest = "-" if queue.oldest_seconds is None else display.duration(queue.oldest_seconds)
+    note = display.UNSERVED if queue.unserved else "activity" if queue.activity else ""
+    rate = f"{queue.per_second:g}/s" if queue.per_second else "-"
+    note = "paused" if queue.paused else note
+    waiting, parts = str(queue.depth), queue.depth_by_priority
+    if parts.keys() - {3}:
+        waiting += f" ({', '.join(f'P{one}: {depth}' for one, depth in parts.items())})"
+    return queue.name, waiting, oldest, len(queue.workers), rate, note

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from stepwell.cli.display import say, show_fields, show_json, show_table
+from stepwell.cli.display import as_in_api, say, show_fields, show_json, show_table
 from stepwell.cli.remote import TIME, json_option, payload, with_client
 from stepwell.client.plain import Client
-from stepwell.client.results import Body, machine_arn
+from stepwell.client.scheduling import Schedule
 
 
 @click.group()
@@ -40,12 +40,16 @@ def _zone(_context: click.Context, _parameter: click.Parameter, name: str) -> Zo
 @click.option(
     "--overlap",
     type=click.Choice(["allow", "skip", "queue", "replace"]),
-    help="What to do if the last execution still runs.  [default: allow]",
+    default="allow",
+    show_default=True,
+    help="What to do if the last execution still runs.",
 )
 @click.option(
     "--missed",
     type=click.Choice(["all", "latest", "skip"]),
-    help="Which firings to make up after an outage.  [default: all]",
+    default="all",
+    show_default=True,
+    help="Which firings to make up after an outage.",
 )
 @click.option("--description")
 @click.option("--paused", is_flag=True, help="Create it paused.")
@@ -54,20 +58,19 @@ def create(
     name: str,
     client: Client,
     as_json: bool,
-    machine: str,
+    input: str,
     timezone: ZoneInfo,
     start: datetime | None,
     end: datetime | None,
-    **members: Any,
+    **settings: Any,
 ) -> None:
     """Create a schedule.
 
     EXPRESSION is like 'cron(0 2 * * ? *)', 'rate(5 minutes)' or 'at(2030-01-31T09:00:00)'.
     """
-    members["input"] = str(payload(members["input"]))
-    members |= {"startDate": _seconds(start, timezone), "endDate": _seconds(end, timezone)}
-    members |= {"stateMachineArn": machine_arn(machine), "timezone": timezone.key}
-    _show(_call(client, "CreateSchedule", **_named(name), **members), as_json)
+    settings |= {"start": start and _in(timezone, start), "end": end and _in(timezone, end)}
+    made = client.create_schedule(name, input=payload(input), timezone=timezone.key, **settings)
+    _show(made, as_json)
 
 
 @schedule.command("list")
@@ -75,36 +78,32 @@ def create(
 @json_option
 def list_all(client: Client, as_json: bool) -> None:
     """List schedules, scheduled rules among them."""
-    reply = _call(client, "ListSchedules")
-    found = reply["schedules"]
-    while token := reply.get("nextToken"):
-        reply = _call(client, "ListSchedules", nextToken=token)
-        found += reply["schedules"]
+    found = list(client.schedules())
     if as_json:
-        show_json(found)
+        show_json(as_in_api(found))
     elif not found:
         say("There are no schedules. Make one with `stepwell schedule create`.")
     else:
-        rows = [(_name(one), one["expression"], _machines(one), _coming(one)[0]) for one in found]
+        rows = [(_name(one), one.expression, _machines(one), _coming(one)[0]) for one in found]
         show_table(("NAME", "EXPRESSION", "MACHINE", "NEXT"), rows)
 
 
 @_on_one
 def describe(name: str, client: Client, as_json: bool) -> None:
     """Show a schedule and its next firings."""
-    _show(_call(client, "DescribeSchedule", **_named(name)), as_json)
+    _show(client.schedule(name), as_json)
 
 
 @_on_one
 def pause(name: str, client: Client, as_json: bool) -> None:
     """Stop firing. Running executions go on."""
-    _show(_call(client, "PauseSchedule", **_named(name)), as_json)
+    _show(client.pause_schedule(name), as_json)
 
 
 @_on_one
 def resume(name: str, client: Client, as_json: bool) -> None:
     """Fire again, from now on."""
-    _show(_call(client, "ResumeSchedule", **_named(name)), as_json)
+    _show(client.resume_schedule(name), as_json)
 
 
 @_on_one
@@ -112,60 +111,49 @@ def resume(name: str, client: Client, as_json: bool) -> None:
 @click.option("--to", "end", type=TIME, metavar="TIME", required=True)
 def backfill(name: str, client: Client, as_json: bool, start: datetime, end: datetime) -> None:
     """Run the firings of a past period, both ends included. Times are in the schedule's zone."""
-    zone = ZoneInfo(_call(client, "DescribeSchedule", **_named(name))["timezone"])
-    period = {"startDate": _seconds(start, zone), "endDate": _seconds(end, zone)}
-    reply = _call(client, "BackfillSchedule", **_named(name), **period)
-    click.echo(json.dumps(reply) if as_json else f"Firings queued: {len(reply['firings'])}")
+    zone = ZoneInfo(client.schedule(name).timezone)
+    firings = as_in_api(client.backfill_schedule(name, _in(zone, start), _in(zone, end)))
+    click.echo(json.dumps({"firings": firings}) if as_json else f"Firings queued: {len(firings)}")
 
 
 @_on_one
 def delete(name: str, client: Client, as_json: bool) -> None:
     """Delete a schedule. Running executions go on."""
-    reply = _call(client, "DeleteSchedule", **_named(name))
-    click.echo(json.dumps(reply) if as_json else f"Deleted {name}")
+    client.delete_schedule(name)
+    click.echo("{}" if as_json else f"Deleted {name}")
 
 
-def _call(client: Client, operation: str, **members: Any) -> Body:
-    return client.call(f"Stepwell.{operation}", members)
+def _name(found: Schedule) -> str:
+    return f"{found.group}/{found.name}".removeprefix("default/")
 
 
-def _named(text: str) -> dict[str, str | None]:
-    group, _, name = text.rpartition("/")
-    return {"group": group or None, "name": name}
+def _in(zone: ZoneInfo, time: datetime) -> datetime:
+    return time.replace(tzinfo=time.tzinfo or zone)
 
 
-def _name(found: dict[str, Any]) -> str:
-    return f"{found['group']}/{found['name']}".removeprefix("default/")
+def _machines(found: Schedule) -> str:
+    return ", ".join(target.machine_arn.split(":", 6)[-1] for target in found.targets)
 
 
-def _seconds(time: datetime | None, zone: ZoneInfo) -> float | None:
-    return time.replace(tzinfo=time.tzinfo or zone).timestamp() if time else None
+def _coming(found: Schedule) -> list[str]:
+    zone = ZoneInfo(found.timezone)
+    times = [f"{time.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}" for time in found.next_firings]
+    return times or ["paused" if found.paused else "never"]
 
 
-def _machines(found: dict[str, Any]) -> str:
-    return ", ".join(target["stateMachineArn"].split(":", 6)[-1] for target in found["targets"])
-
-
-def _coming(found: dict[str, Any]) -> list[str]:
-    times = [datetime.fromtimestamp(at, ZoneInfo(found["timezone"])) for at in found["nextFirings"]]
-    return [f"{time:%a %Y-%m-%d %H:%M:%S %Z}" for time in times] or [
-        "paused" if found["paused"] else "never"
-    ]
-
-
-def _show(found: dict[str, Any], as_json: bool) -> None:
+def _show(found: Schedule, as_json: bool) -> None:
     if as_json:
-        show_json(found)
+        show_json(as_in_api(found))
         return
     rows = {
         "Name": _name(found),
-        "Description": found.get("description"),
-        "Expression": f"{found['expression']} in {found['timezone']}",
+        "Description": found.description,
+        "Expression": f"{found.expression} in {found.timezone}",
         "Machine": _machines(found),
-        "Overlap": found["overlap"],
-        "Missed": found["missed"],
-        "Waiting": found["waiting"],
-        "Last started": found.get("lastExecutionArn"),
+        "Overlap": found.overlap,
+        "Missed": found.missed,
+        "Waiting": found.waiting,
+        "Last started": found.last_execution_arn,
         "Next": "\n".join(_coming(found)),
     }
     show_fields(rows)

@@ -75,8 +75,8 @@ def _whereabouts(client: Client, execution: str) -> str:
     lines = [f"{execution} is in {', '.join(dict.fromkeys(now['states'])) or 'no state'}"]
     if now["callbackCount"]:
         lines.append(f"  It waits for a callback. See `stepwell callback list {execution}`.")
-    for queue in client.call("Stepwell.ListQueues")["queues"] if now["queues"] else ():
-        if queue["unserved"] and queue["name"] in now["queues"]:
-            worker = "that polls it" if queue["activity"] else "with that handler"
-            lines.append(f"  Nobody serves '{queue['name']}'. Start a worker {worker}.")
+    for queue in client.queues() if now["queues"] else ():
+        if queue.unserved and queue.name in now["queues"]:
+            worker = "that polls it" if queue.activity else "with that handler"
+            lines.append(f"  Nobody serves '{queue.name}'. Start a worker {worker}.")
     return "\n".join(lines)

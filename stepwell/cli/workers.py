@@ -9,11 +9,11 @@ from stepwell.client.plain import Client
 @remote.with_client
 def workers(client: Client, as_json: bool) -> None:
     """Show live workers, and the queues that each takes from."""
-    found = client.call("Stepwell.ListQueues")["workers"]
+    found = client.workers()
     if as_json:
         display.show_json(found)
     elif found:
-        rows = [(w["id"], f"{w['busy']}/{w['slots']}", ", ".join(w["queues"])) for w in found]
+        rows = [(one.id, f"{one.busy}/{one.slots}", ", ".join(one.queues)) for one in found]
         display.show_table(("WORKER", "BUSY", "QUEUES"), rows)
     else:
         display.say("No worker is running. Start one with `stepwell worker --handlers FILE`.")

@@ -6,7 +6,9 @@ decodes replies. The other modules hold the plans, results and errors.
 """
 
 from stepwell.client.builds import Build
+from stepwell.client.definitions import Definition, Version
 from stepwell.client.extensions import Progress, Query, Update, Wait
+from stepwell.client.fleet import Quarantine, Queue, Worker
 from stepwell.client.flow import Affected, Concurrency, QueueControl
 from stepwell.client.results import (
     Alias,
@@ -21,7 +23,8 @@ from stepwell.client.results import (
     Machine,
     Started,
 )
-from stepwell.client.search import AuditEntry, Counts, Failure, Failures
+from stepwell.client.scheduling import Schedule
+from stepwell.client.search import AuditEntry, Child, Counts, Failure, Failures, StatusEvents
 from stepwell.client.workflows import StartedWorkflow
 
 __all__ = [
@@ -31,8 +34,10 @@ __all__ = [
     "Build",
     "Callback",
     "Changed",
+    "Child",
     "Concurrency",
     "Counts",
+    "Definition",
     "Deployed",
     "DeployedProject",
     "Event",
@@ -43,10 +48,16 @@ __all__ = [
     "Listed",
     "Machine",
     "Progress",
+    "Quarantine",
     "Query",
+    "Queue",
     "QueueControl",
+    "Schedule",
     "Started",
     "StartedWorkflow",
+    "StatusEvents",
     "Update",
+    "Version",
     "Wait",
+    "Worker",
 ]

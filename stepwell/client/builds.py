@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from stepwell.client import fleet
 from stepwell.client.errors import ApiError
 from stepwell.client.plans import OURS, Plan, Session, send
 from stepwell.client.results import Body, Result, typed
@@ -25,6 +26,16 @@ def builds(self: Session) -> Plan[list[Build]]:
     return typed((yield from send(self, OURS + "ListBuilds", {}))["builds"], list[Build])
 
 
+def remove_build(self: Session, id: str) -> Plan[None]:
+    """Forget a build's handlers. Raises ValueError if it is unknown, or still needed."""
+    if not (build := next((each for each in (yield from builds(self)) if each.build == id), None)):
+        raise ValueError(f"No worker has served the build {id}.")
+    if build.needed:
+        raise ValueError(f"The build {id} is in use. `stepwell queues` says what needs it.")
+    for name in build.handlers:
+        yield from fleet.remove_handler(self, f"{name}:{id}")
+
+
 def pinner(session: Session, build: str | None) -> Plan[Callable[[str], str]]:
     """Return a function that pins a definition. The build's workers say which tasks are its."""
     if build is None:
@@ -34,11 +45,9 @@ def pinner(session: Session, build: str | None) -> Plan[Callable[[str], str]]:
     if build not in known or not known[build].workers:
         advice = f"Start `stepwell worker --build {build}` first."
         raise ApiError("ResourceNotFound", f"No worker serves the build {build}. {advice}")
-    queues = (yield from send(session, OURS + "ListQueues", {}))["queues"]
+    queues = yield from fleet.queues(session)
     # A handler that was declared with a qualifier of its own, such as `pay:v2`, keeps it.
-    own = {
-        each["name"] for each in queues if ":" in each["name"] and each["handler"] == each["name"]
-    }
+    own = {each.name for each in queues if ":" in each.name and each.handler == each.name}
     own -= {f"{name}:{each.build}" for each in known.values() for name in each.handlers}
 
     def pinned_name(text: str) -> str | None:

@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, ca
 from stepwell.client import (
     aliases,
     builds,
+    definitions,
     deploying,
     extensions,
+    fleet,
     flow,
     operations,
     projects,
+    scheduling,
     search,
     starting,
     workflows,
@@ -106,6 +109,9 @@ class Client(Session):
 
     deploy = _method(deploying.deploy)
     deploy_project = _method(projects.deploy_project)
+    definition = _method(definitions.definition)
+    versions = _method(definitions.versions)
+    difference = _method(definitions.difference)
     alias = _method(aliases.alias)
     roll_out = _method(aliases.roll_out)
     roll_back = _method(aliases.roll_back)
@@ -133,9 +139,25 @@ class Client(Session):
     pause_queue = _method(flow.pause_queue)
     resume_queue = _method(flow.resume_queue)
     set_queue_rate = _method(flow.set_queue_rate)
+    queues = _method(fleet.queues)
+    workers = _method(fleet.workers)
+    quarantine = _method(fleet.quarantine)
+    remove_handler = _method(fleet.remove_handler)
+    remove_build = _method(builds.remove_build)
     builds = _method(builds.builds)
+    create_schedule = _method(scheduling.create_schedule)
+    update_schedule = _method(scheduling.update_schedule)
+    schedule = _method(scheduling.schedule)
+    pause_schedule = _method(scheduling.pause_schedule)
+    resume_schedule = _method(scheduling.resume_schedule)
+    backfill_schedule = _method(scheduling.backfill_schedule)
+    delete_schedule = _method(scheduling.delete_schedule)
+    next_firings = _method(scheduling.next_firings)
+    events = _method(search.events)
     call = _method(operations.call)
     machines = _iterator(operations.machines)
+    schedules = _iterator(scheduling.schedules)
+    map_run_children = _iterator(search.map_run_children)
     audit = _iterator(search.audit)
     list = _iterator(search.executions)
     history = _iterator(operations.history)

@@ -1,4 +1,4 @@
-"""Search, count and erase executions, and read the audit trail."""
+"""Search, count and erase executions, and read the audit trail and the stream of events."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -62,6 +62,16 @@ class AuditEntry(Result, frozen=True, kw_only=True):
     outcome: str  # "ok", or "unknown" if the request failed part of the way.
 
 
+class Child(Listed, frozen=True, kw_only=True):
+    index: int  # That of its item or, with an ItemBatcher, its batch.
+    item_count: int
+
+
+class StatusEvents(Result, frozen=True, kw_only=True):
+    events: list[Body]  # Each is shaped as EventBridge's is.
+    cursor: str  # Where the next read begins.
+
+
 def executions(
     self: Session,
     machine: str | None = None,
@@ -72,6 +82,14 @@ def executions(
     """Executions of one machine or of all, latest first."""
     request = criteria(machine, filters)
     return pages(self, OURS + "SearchExecutions", request, "executions", list[Listed], limit)
+
+
+def map_run_children(
+    self: Session, map_run_arn: str, *, status: Status | None = None, limit: int | None = None
+) -> Stream[Child]:
+    """A Map Run's children, latest first, each with its index, state and error."""
+    request = {"mapRunArn": map_run_arn, "status": status}
+    return pages(self, OURS + "ListMapRunChildren", request, "executions", list[Child], limit)
 
 
 def count(self: Session, machine: str | None = None, **filters: Unpack[Filters]) -> Plan[Counts]:
@@ -108,6 +126,14 @@ def audit(
     """Who changed what, latest first. `target` is any part of an ARN or a name."""
     request = {"caller": caller, "operation": operation, "target": target, **_times(since, until)}
     return pages(self, OURS + "ListAuditEntries", request, "entries", list[AuditEntry], limit)
+
+
+def events(
+    self: Session, cursor: str | None = None, *, wait_seconds: float = 20
+) -> Plan[StatusEvents]:
+    """Executions' changes of status after `cursor`. With none, it gives the present's cursor."""
+    request = {"cursor": cursor, "waitSeconds": wait_seconds}
+    return typed((yield from send(self, OURS + "ReadEvents", request, waits=True)), StatusEvents)
 
 
 def criteria(machine: str | None, filters: Filters) -> Body:

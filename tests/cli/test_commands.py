@@ -143,6 +143,18 @@ def test_a_schedule_s_input_may_be_a_file(stepwell, dev, tmp_path):
     assert made["targets"][0]["input"] == '{"full":true}'
 
 
+def test_json_about_schedules_and_the_fleet_is_as_the_api_gives_it(stepwell, dev):
+    dev.create(chain(PASS), name="yearly")
+    create = "schedule", "create", "yearly", "cron(0 0 1 1 ? *)", "--machine", "yearly"
+    stepwell(*create, "--start", "2100-01-01", "--end", "2150-01-01", "--description", "Once")
+    described = dev.call("Stepwell.DescribeSchedule", {"name": "yearly"})[1]
+    assert json.loads(stepwell("schedule", "describe", "yearly", "--json")) == described
+    fleet = dev.call("Stepwell.ListQueues", {})[1]
+    for command in "queues", "workers":
+        assert json.loads(stepwell(command, "--json"))[0].keys() == fleet[command][0].keys()
+    assert json.loads(stepwell("quarantine", "--json")) == {"letters": [], "count": 0}
+
+
 def test_a_variable_cannot_be_given_two_values(stepwell):
     twice = "--variable", "a=1", "--variable", "a=2"
     assert "two values" in stepwell("restart", "any", "one", *twice, status=2)

@@ -1,13 +1,15 @@
 import asyncio
 import threading
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from json import dumps
+from json import dumps, loads
 
 import pytest
 
 import stepwell
 from tests.support.fleet import Dev, chain
 from tests.support.servers import certificate
+from tests.support.waiting import until
 
 ECHO = chain({"Type": "Pass"})
 FAILS = {"StartAt": "No", "States": {"No": {"Type": "Fail", "Error": "E", "Cause": "C"}}}
@@ -153,3 +155,42 @@ def test_text_that_cannot_be_sent_is_found_before_any_of_many_starts(client):
 def test_an_empty_signal_id_is_not_taken_for_none(client):
     with pytest.raises(stepwell.ApiError, match="signalId"):
         client.signal(client.start("echo"), "go", id="")
+
+
+def test_a_schedule_is_made_changed_backfilled_and_deleted(client):
+    client.deploy("timed", ECHO)
+    made = client.create_schedule("team/daily", "cron(0 9 * * ? *)", "timed", {"n": 1})
+    assert (made.group, made.name, made.targets[0].input_json) == ("team", "daily", '{"n":1}')
+    assert list(made.next_firings) == client.next_firings("cron(0 9 * * ? *)")
+    changed = client.update_schedule("team/daily", timezone="Asia/Tokyo", input={"n": 2})
+    assert (changed.expression, changed.next_firings[0].hour) == (made.expression, 0)
+    assert client.pause_schedule("team/daily").paused
+
+    day = datetime(2024, 1, 1, tzinfo=UTC)
+    assert client.backfill_schedule("team/daily", day, day + timedelta(hours=1)) == [day]
+    closed = until(lambda: client.schedule("team/daily").last_closed)
+    assert client.describe(closed.arn).output == {"n": 2}
+    assert not client.resume_schedule("team/daily").paused
+    assert [each.name for each in client.schedules()] == ["daily"]
+    client.delete_schedule("team/daily")
+    assert list(client.schedules()) == []
+
+
+def test_versions_are_listed_and_compared(client):
+    client.deploy("grown", ECHO, publish=True, tags={"team": "a"})
+    client.deploy("grown", FAILS)
+    found = client.definition("grown")
+    assert (loads(found.text), found.type, found.tags) == (FAILS, "STANDARD", {"team": "a"})
+    assert [(each.number, each.latest) for each in client.versions("grown")] == [(1, False)]
+    assert '+  "StartAt": "No",' in client.difference("grown", 1)
+    assert client.difference("grown", 1, 1) == []
+
+
+def test_a_map_run_s_children_have_their_indexes(client):
+    processor = ECHO | {"ProcessorConfig": {"Mode": "DISTRIBUTED", "ExecutionType": "STANDARD"}}
+    each = {"Type": "Map", "ItemProcessor": processor, "End": True}
+    client.deploy("mapped", {"StartAt": "Each", "States": {"Each": each}})
+    parent = client.run("mapped", ["a", "b", "c"])
+    [run] = client.call("ListMapRuns", {"executionArn": parent.arn})["mapRuns"]
+    assert sorted(child.index for child in client.map_run_children(run["mapRunArn"])) == [0, 1, 2]
+    assert list(client.map_run_children(run["mapRunArn"], status="FAILED")) == []
