@@ -16,6 +16,7 @@ from stepwell.client.plain import Client
     type=click.Choice(["FAILED", "TIMED_OUT", "ABORTED"], case_sensitive=False),
     help="With --all: how they ended.  [default: FAILED]",
 )
+@click.option("--error", help="With --all: the error that they ended with.")
 @remote.json_option
 @remote.with_client
 def redrive(

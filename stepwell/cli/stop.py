@@ -9,7 +9,7 @@ from stepwell.client.plain import Client
 
 @click.command()
 @remote.execution_arguments
-@click.option("--error", help="A name for why.")
+@click.option("--error", help="A name for why. It is not a filter.")
 @click.option("--cause", help="More about why.")
 @bulk.bulk_options
 @remote.json_option
@@ -25,6 +25,8 @@ def stop(
 ) -> None:
     """Stop an execution, and show how it ended. One that has closed stays as it is."""
     if bulk.is_wanted(name, given):
+        if error is not None:  # To `list` and `redrive` it is a filter.
+            display.say("Note: --error says why they are stopped. It does not choose among them.")
         stop_all = partial(client.stop_all, machine, error=error, cause=cause)
         bulk.carry_out(("Stop", "Stopped"), stop_all, given, as_json)
         return

@@ -55,6 +55,18 @@ def test_the_command_line_asks_before_it_acts_in_bulk(dev, command):
     assert "Redrove 2" in command("redrive typed --all --status aborted --yes")
 
 
+def test_a_bulk_redrive_chooses_by_error_and_a_bulk_stop_says_that_it_does_not(dev, command):
+    machine = dev.create(FOREVER, name="erring")
+    for name in "a", "b":
+        dev.start(machine, name=name)
+    assert "does not choose" in command("stop erring --all --prefix a --error Busy --yes")
+    command("stop erring b --error Declined")
+    assert "Redrove 1" in command("redrive erring --all --status aborted --error Busy --yes")
+    assert "RUNNING" in command("describe erring a")
+    assert "ABORTED" in command("describe erring b")
+    assert "goes with --all" in command("redrive erring b --error Declined", status=2)
+
+
 def test_the_command_line_controls_queues(command):
     shown = command("queues --pause nope --rate note 2.5")
     assert "check it" in shown and "paused\n" in shown and "2.5/s" in shown
