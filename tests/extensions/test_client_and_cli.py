@@ -21,6 +21,7 @@ CALLBACK = {
     "Resource": "arn:aws:states:::lambda:invoke.waitForTaskToken",
     "Parameters": {"FunctionName": "f"},
 }
+BY_BASE = {"ErrorEquals": ["Subclass.Declined"]}
 
 
 def run(*words):
@@ -60,6 +61,7 @@ def test_the_commands_query_signal_and_restart(dev):
         (rescued(wait_for("go")), "STANDARD", ["Catch at the top", "waiting for a signal"]),
         (chain(CALLBACK), "EXPRESS", ["does not support '.waitForTaskToken'"]),
         (chain(CALLBACK | {"Resource": "arn:aws:states:::ses:sendEmail"}), "STANDARD", ["aws-sdk"]),
+        (chain(CALLBACK | {"Retry": [BY_BASE]}), "STANDARD", ["never matches", "ErrorEquals[0]"]),
         (chain(CALLBACK), "STANDARD", []),
     ],
 )
@@ -71,3 +73,11 @@ def test_validate_portable_lists_what_aws_would_refuse(tmp_path, definition, typ
     strict = run(*validate, "--portable")
     assert strict.exit_code == (2 if words else 0)
     assert all(each in strict.stdout for each in words), strict.stdout
+
+
+def test_a_subclass_beside_its_own_name_is_only_a_warning(tmp_path):
+    retry = [{"ErrorEquals": ["Declined", "Subclass.Declined"]}]
+    (path := tmp_path / "machine.json").write_text(json.dumps(chain(CALLBACK | {"Retry": retry})))
+    assert "Subclass" not in run("validate", path).stdout
+    strict = run("validate", path, "--portable")
+    assert (strict.exit_code, "warning: " in strict.stdout) == (0, True)

@@ -71,8 +71,22 @@ def handlers(state: Node, name: str) -> list[tuple[Node, tuple[str, ...]]]:
             fix = f"Give States.ALL the last item of {name} to itself."
             message = "States.ALL must appear alone and at end of list"
             node.report(message, fix, "ErrorEquals", errors.index("States.ALL"))
+        if node.compilation.portable:
+            _check_subclasses(node, errors)
         found.append((node, errors))
     return found
+
+
+def _check_subclasses(node: Node, errors: tuple[str, ...]) -> None:
+    """A list that also names the class, as a compiled workflow's does, still works on AWS."""
+    for index, error in enumerate(errors):
+        if (base := error.removeprefix("Subclass.")) != error:
+            message = f"AWS accepts {error}, but never matches it"
+            fix = f"For AWS, list {base} and each of its subclasses by name."
+            if base in errors:
+                node.warn("NOT_PORTABLE", message, fix, "ErrorEquals", index)
+            else:
+                node.unportable(message, fix, "ErrorEquals", index)
 
 
 def _retrier(node: Node, errors: tuple[str, ...]) -> Retrier:
