@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+import stepwell
 from tests.console import samples
 from tests.console.browser import calls, choose, details, hold, press, rows, status
 from tests.console.deployments import ON_BOTH, own
@@ -97,6 +98,18 @@ def test_start_again_keeps_the_alias(page, dev):
     expect(page.get_by_role("heading", level=1)).to_have_text("second")
     expect(details(page)).to_contain_text('"two"')
     expect(page.locator(".facts").first).to_contain_text("AliasliveVersion2")
+
+
+def test_a_roll_back_skips_a_version_that_the_alias_never_ran(page, dev):
+    with stepwell.Client(dev.endpoint) as client:
+        client.deploy("skipping", saying("one"), alias="live")
+        client.deploy("skipping", saying("untried"), publish=True)
+        client.deploy("skipping", saying("three"), alias="live")
+        page.goto("/#/machines/skipping?tab=Versions")
+        press(page, "Roll back")
+        expect(page.locator("dialog")).to_contain_text("Every new start will run version 1.")
+        press(page, "Roll back")
+        until(lambda: client.alias("skipping", "live").weights == {1: 100})
 
 
 def test_versions_are_compared_rolled_back_routed_and_audited(page, dev):

@@ -8,6 +8,7 @@ import { button, dialog, empty, field, pager, select, table } from "../widgets.j
 
 const PAGE = 25;
 const LATEST = ""; // In place of a version's number.
+const LAST_MOVE = /\[version (\d+) after (\d+)\]$/; // As the client's `roll_out` records it.
 const LINE_STATUSES = { "+": "succeeded", "-": "failed", "@": "pending" };
 
 const versionName = (number) => (number === LATEST ? "The latest definition" : `Version ${number}`);
@@ -140,7 +141,7 @@ export class Versions {
     if (!version) return this.refresh();
     const body = [
       h("p", `It runs ${routing(alias)}. Every new start will run version ${version}.`),
-      await this.#difference(Math.max(...alias.routes.map((route) => route.version)), version),
+      await this.#difference(alias.routes.find((route) => route.version !== version).version, version),
     ];
     const back = () => this.#setRoutes(name, [{ version, weight: 100 }]);
     dialog(`Roll ${name} back?`, body, "Roll back", back, "danger");
@@ -198,9 +199,15 @@ export class Versions {
 
 const numberOf = ({ number }) => number;
 
-/** Where an alias rolls back to: the older of its two versions, or the one before its only one. */
-function previous({ routes }, versions) {
+/**
+ * Where an alias rolls back to: the version that its last roll-out replaced, if that is recorded.
+ * Otherwise it is the older of its two versions, or the one before its only one.
+ */
+function previous({ routes, description = "" }, versions) {
   const numbers = routes.filter(({ weight }) => weight > 0).map(({ version }) => version);
+  const [, moved, replaced] = description.match(LAST_MOVE)?.map(Number) ?? [];
+  const stands = moved && numbers.filter((number) => number !== replaced).join() === `${moved}`;
+  if (stands && versions.some(({ number }) => number === replaced)) return replaced;
   if (numbers.length > 1) return Math.min(...numbers);
   return versions.find(({ number }) => number < numbers[0])?.number;
 }
