@@ -8,18 +8,20 @@ from stepwell.client.plans import OURS, Plan, Session, send
 from stepwell.client.results import Result, typed
 
 
-class Queue(Result, frozen=True, kw_only=True):
+class Queue(Result, frozen=True, kw_only=True, omit_defaults=False):
+    """The fields with defaults are those that an API of release 0.1.0 does not give."""
+
     name: str
     depth: int
-    depth_by_priority: dict[int, int]
+    depth_by_priority: dict[int, int] = field(default_factory=dict)
     oldest_seconds: float | None
     workers: tuple[str, ...]
     handler: str | None  # The registered name that covers it.
     activity: bool
-    polled: bool  # True if it is an activity's, and was polled in the last minute or two.
+    polled: bool = False  # True for an activity that was polled in the last minute or two.
     unserved: bool
     paused: bool
-    paused_by: str | None
+    paused_by: str | None = None
     per_second: float | None
 
 
