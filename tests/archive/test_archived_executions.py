@@ -13,7 +13,9 @@ from stepwell_engine.executions.reading import history_pages
 from stepwell_engine.executions.records import Adopt, Parent
 from stepwell_engine.interpreter.execution import Head
 from stepwell_engine.interpreter.messages import Redrive, Signal, Succeeded
+from stepwell_engine.maprun import commands
 from stepwell_engine.maprun.removal import remove_detached
+from stepwell_engine.runtime.quarantine import QUARANTINE
 from stepwell_engine.store.batch import TASKS, Batch
 from stepwell_engine.store.sqlite import SqliteStore
 from stepwell_engine.tasks.attempts import read_task
@@ -374,3 +376,24 @@ async def test_a_signal_that_lags_behind_the_close_is_kept_for_a_redrive(world):
     caught_up.set()
     await world.sfn("RedriveExecution", executionArn=arn)
     assert (await world.closed(arn))["output"] == '"late"'
+
+
+@archiving
+async def test_a_map_run_moves_and_comes_back_though_some_children_never_began(world):
+    admit = commands.admit
+
+    async def admit_only_the_first(node, launches):
+        await admit(node, launches[:1])
+        raise ValueError
+
+    with mock.patch.object(commands, "admit", admit_only_the_first):
+        arn = await world.run(await world.simple("m", spread(PASS, "each")), input=[1, 2, 3])
+    await asyncio.sleep(1)
+    before = await everything(world, arn)
+    await world.archive()
+    assert world.stored() == {QUARANTINE} and world.archived() == [1, 3]
+    assert await everything(world, arn) == before
+    await world.sfn("RedriveExecution", executionArn=arn)
+    assert (await world.closed(arn))["redriveCount"] == 1
+    await world.archive()
+    assert world.stored() == {QUARANTINE}

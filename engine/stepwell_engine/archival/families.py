@@ -24,13 +24,14 @@ from stepwell_engine.executions.records import LISTING, is_map_child, listing_en
 from stepwell_engine.maprun.reading import run_keys
 from stepwell_engine.maprun.records import (
     MAP_RUNS,
+    Head,
     call_record,
     items_record,
     read_head,
     read_page,
 )
 from stepwell_engine.maprun.removal import DETACHED, page_fields, remove_detached, started_children
-from stepwell_engine.store import Span
+from stepwell_engine.store import Fields, Span
 from stepwell_engine.store.batch import Batch, Writes
 
 CHILDREN_PER_READ = 32  # Each may have a long history.
@@ -68,14 +69,26 @@ async def members_of(node: Node, runs: Sequence[str]) -> AsyncIterator[Member]:
             page = read_page(found[f"p/{number}"])
             [fields] = await node.store.read([(partition, items, page_fields(number, page))])
             yield Member(name := f"{key}/{number}", seal(node, name, Bundle({items: fields})))
-            for keys in _slices(started_children(head, page)):
-                for child, bundle in zip(keys, await read_bundles(node, keys), strict=True):
-                    if not (closed := summarize(bundle.records[child])):
-                        raise Incomplete(child)
-                    yield child_member(node, child, closed, seal(node, child, bundle))
-                    async for member in members_of(node, bundle.runs):
-                        yield member
+            children, optional = started_children(head, page), _unsuccessful(head, fields)
+            async for member in _children(node, children, optional):
+                yield member
         yield Member(key, seal(node, key, Bundle({key: run, call: calls})))
+
+
+async def _children(node: Node, keys: list[str], optional: set[str]) -> AsyncIterator[Member]:
+    for some in _slices(keys):
+        for key, bundle in zip(some, await read_bundles(node, some), strict=True):
+            if closed := summarize(bundle.records[key]):
+                yield child_member(node, key, closed, seal(node, key, bundle))
+                async for member in members_of(node, bundle.runs):
+                    yield member
+            elif bundle.records[key] or key not in optional:
+                raise Incomplete(key)
+
+
+def _unsuccessful(head: Head, page: Fields) -> set[str]:
+    """Only these children may lack a record: one that could not be started counts as failed."""
+    return {head.plan.child_key(int(name[2:])) for name in page if name.startswith("f/")}
 
 
 async def restore_runs(node: Node, archive: Archive, at: int, parent: str, runs: list[str]) -> None:
@@ -84,10 +97,12 @@ async def restore_runs(node: Node, archive: Archive, at: int, parent: str, runs:
     Nothing that is in the store is overwritten, so it is safe to repeat.
     """
 
+    optional: set[str] = set()
+
     async def fetch(keys: list[str]) -> dict[str, Bundle]:
         found = (await archive.members(keys, at))[1]
-        if len(found) < len(keys):
-            raise Incomplete(keys[0])
+        if lacking := set(keys) - {member.key for member in found} - optional:
+            raise Incomplete(min(lacking))
         return {member.key: unseal(node, member.key, member.data) for member in found}
 
     for key in runs:
@@ -105,10 +120,12 @@ async def restore_runs(node: Node, archive: Archive, at: int, parent: str, runs:
         await node.commit(batch)
         for number in range(head.extent.pages if head.extent else 0):
             [page] = (await fetch([f"{key}/{number}"])).values()
-            children += started_children(head, read_page(page.records[items][f"p/{number}"]))
+            fields = page.records[items]
+            children += started_children(head, read_page(fields[f"p/{number}"]))
+            optional |= _unsuccessful(head, fields)
             batch = Batch()
             batch[partition].expects.append((key, "head", False))
-            batch[partition].records[items] = dict(page.records[items])
+            batch[partition].records[items] = dict(fields)
             await node.commit(batch)
         await put_back(node, {key: run})
         for keys in _slices(children):
