@@ -11,6 +11,8 @@ from stepwell_engine.errors import Refused, Unavailable, Unsuitable
 from stepwell_engine.executions import names, signalling
 from stepwell_engine.executions.reading import history_pages
 from stepwell_engine.executions.records import Adopt, Parent
+from stepwell_engine.flow import messages
+from stepwell_engine.flow.tickets import UNKEYED, Granted, Leave, Ticket
 from stepwell_engine.interpreter.execution import Head
 from stepwell_engine.interpreter.messages import Redrive, Signal, Succeeded
 from stepwell_engine.maprun import commands
@@ -397,3 +399,16 @@ async def test_a_map_run_moves_and_comes_back_though_some_children_never_began(w
     assert (await world.closed(arn))["redriveCount"] == 1
     await world.archive()
     assert world.stored() == {QUARANTINE}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@archiving
+async def test_a_late_grant_and_a_redrive_in_one_turn_are_both_answered(world, order):
+    arn = await archived_run(world, await world.simple("m", fails_until_redriven()), "x")
+    origin = (await world.api.executions.find(arn)).origin
+    late = Granted("cnone:m", str(Ticket(UNKEYED, origin.partition, 1, origin.key)))
+    with mock.patch.object(messages, "write_to_limiter") as write:
+        await world.api.executions.tell(origin.key, *[late, Redrive("token")][::order])
+        await asyncio.sleep(1)
+    assert (await world.describe(arn))["status"] == "SUCCEEDED"
+    assert [call.args[1:3] for call in write.mock_calls] == [(late.limiter, Leave(late.ticket))]

@@ -4,8 +4,6 @@ The coordinator finds no record, and leaves the message with an outbox command. 
 back and posts the message again, so it does not matter when the archiver took the execution away.
 """
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from stepwell_engine import tags
@@ -24,6 +22,7 @@ from stepwell_engine.executions.records import (
     is_map_child,
     read_start,
 )
+from stepwell_engine.flow.messages import MissingExecution
 from stepwell_engine.interpreter.execution import summary
 from stepwell_engine.interpreter.messages import Redrive, Succeeded
 from stepwell_engine.maprun.reading import run_keys
@@ -105,27 +104,25 @@ async def _family_restored(node: Node, key: str) -> Bundle | None:
     return bundle
 
 
-class _Absent:
-    def __init__(self, partition: int, key: str) -> None:
+class _Absent(MissingExecution):
+    """It takes all of a turn's messages to its key, whichever of them came first."""
+
+    def __init__(self, node: Node, partition: int, key: str) -> None:
+        super().__init__(node)
         self._partition, self._key = partition, key
 
-    def handle(self, message: Any, turn: Turn) -> None:
+    def handle(self, message: object, turn: Turn) -> None:
         if isinstance(message, Redrive | Adopt):
             waiting = message.parent if isinstance(message, Adopt) else None
             turn.send(self._partition, self._key, Restore(self._key, pack(message), waiting))
-        elif isinstance(message, Succeeded):
+        elif isinstance(message, Succeeded) and _may_be_archived(self._node, self._key):
             turn.send(self._partition, self._key, StopJob(self._key, message))
-
-    def abandon(self, cause: str, turn: Turn) -> None:
-        pass
-
-    def save(self, turn: Turn) -> int:
-        return 0
+        else:
+            super().handle(message, turn)
 
 
 def _may_be_archived(node: Node, key: str) -> bool:
-    is_kept = has_unique_name(key) or is_map_child(key)
-    return is_kept and node.archive is not None and node.format.allows(2)
+    return node.archive is not None and (has_unique_name(key) or is_map_child(key))
 
 
 def restoring(executions: Kind) -> Kind:
@@ -135,12 +132,11 @@ def restoring(executions: Kind) -> Kind:
         node: Node, partition: int, key: str, record: Fields, first: object
     ) -> Entity | None:
         entity = await executions.open(node, partition, key, record, first)
-        if isinstance(first, Redrive | Adopt) and not isinstance(entity, LiveExecution):
-            # A record with a revision did not load because it was archived as it was being read.
-            gone = not record or await node.catalog.compiled(read_start(record["start"]).revision)
-            return _Absent(partition, key) if gone and node.format.allows(2) else entity
-        if isinstance(first, Succeeded) and not record and _may_be_archived(node, key):
-            return _Absent(partition, key)
-        return entity
+        if isinstance(entity, LiveExecution) or not node.format.allows(2):
+            return entity
+        # A record with a revision did not load because it was archived as it was being read.
+        start = record.get("start")
+        is_absent = not start or await node.catalog.compiled(read_start(start).revision)
+        return _Absent(node, partition, key) if is_absent else entity
 
     return replace(executions, open=open, commands=(*executions.commands, Restore, StopJob))
