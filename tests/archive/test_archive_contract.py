@@ -15,6 +15,16 @@ from stepwell_engine.errors import Unavailable, Unsuitable
 from tests.support.processes import free_port
 
 TODAY = 20_000 * DAY
+in_any_encoding = pytest.mark.parametrize(
+    "opener", ["sqlite", "postgresql", "latin1"], indirect=True
+)
+
+
+@pytest.fixture(scope="module")
+def latin1_url(postgresql_server):
+    name = f"latin_{uuid.uuid4().hex}"
+    postgresql_server.sql(f"CREATE DATABASE {name} ENCODING LATIN1 TEMPLATE template0")
+    return postgresql_server.url.removesuffix("postgres") + name
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -23,6 +33,8 @@ async def opener(request, tmp_path):
     url = f"sqlite:///{tmp_path}/archive.sqlite"
     if request.param == "postgresql":
         url = request.getfixturevalue("postgresql_server").url
+    elif request.param == "latin1":
+        url = request.getfixturevalue("latin1_url")
 
     def open():
         opened.append(open_archive(url, namespace))
@@ -88,6 +100,7 @@ async def test_a_later_migration_is_applied_and_stops_older_roles(opener, monkey
         await opener().serial()
 
 
+@in_any_encoding
 async def test_any_text_is_kept_and_found(archive):
     odd = row("ü'%_é😀", status="FAILED", state="a\0'?", error="$1 IN ?" + "é" * 9000)
     await put(archive, odd, row("ü'x"))
@@ -96,6 +109,27 @@ async def test_any_text_is_kept_and_found(archive):
     assert await names(archive, prefix="ü'%", state=odd.state, error=odd.error) == [odd.name]
     assert await archive.get("other", odd.name) is None
     assert await archive.get("m", odd.name, likely_since=TODAY + 5 * DAY) == found
+
+
+@in_any_encoding
+async def test_any_text_is_kept_and_found_in_the_audit_trail(archive):
+    odd, plain = AuditRow("1", "李", "Stop", "x:😀\0é", b"e"), AuditRow("2", "", "Stop", "", b"e")
+    await archive.put_audit([odd, plain])
+    assert await archive.audit(AuditQuery("", "9"), 9) == [plain, odd]
+    for wanted in {"caller": "李"}, {"target": "😀"}, {"target": "\0é"}:
+        assert await archive.audit(AuditQuery("", "9", **wanted), 9) == [odd]
+    assert await archive.audit(AuditQuery("", "9", operation="😀\0"), 9) == []
+
+
+@in_any_encoding
+async def test_an_id_with_any_text_is_no_outage(archive):
+    """A caller chooses the ARN and the page token that ids are taken from."""
+    await put(archive, row("x"))
+    for odd in ("\0", "😀"):
+        assert await archive.members([odd]) == (0, [])
+        assert await archive.children("run", TODAY, ["F"], odd, 1) == []
+        assert len(await archive.search(Query(), 9, (TODAY, "y", odd))) == 1
+        assert await archive.audit(AuditQuery("", odd), 9) == []
 
 
 async def test_searches_and_counts_agree_with_a_plain_filter(archive):

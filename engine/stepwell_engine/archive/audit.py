@@ -33,17 +33,30 @@ class AuditTrail:
 
     async def put_audit(self, rows: Sequence[AuditRow]) -> None:
         """An entry that is stored again is ignored."""
+        columns = [
+            (place, caller.encode(), operation.encode(), target.encode(), entry)
+            for place, caller, operation, target, entry in rows
+        ]
         async with self._database.session(writes=True) as session:
             sql = "INSERT INTO audit VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING"
-            await session.execute_many(sql, rows)
+            await session.execute_many(sql, columns)
 
     async def audit(self, query: AuditQuery, limit: int) -> list[AuditRow]:
-        """The latest matching entries. A target is in it if removing it changes the text."""
-        sql = """SELECT place, caller, operation, target, entry FROM audit
-            WHERE place > ? AND place < ? AND ? IN ('', caller) AND ? IN ('', operation)
-            AND (? = '' OR replace(target, ?, '') <> target) ORDER BY place DESC LIMIT ?"""
+        """The latest matching entries."""
+        tests = {
+            "AND caller = ?": query.caller,
+            "AND operation = ?": query.operation,
+            "AND instr(target, ?) > 0": query.target,
+        }
+        wanted = {test: text.encode() for test, text in tests.items() if text}
+        sql = f"""SELECT place, caller, operation, target, entry FROM audit
+            WHERE place > ? AND place < ? {" ".join(wanted)} ORDER BY place DESC LIMIT ?"""
         async with self._database.session() as session:
-            return [AuditRow(*row) for row in await session.fetch(sql, *query, query.target, limit)]
+            found = await session.fetch(sql, query.after, query.before, *wanted.values(), limit)
+        return [
+            AuditRow(place, caller.decode(), operation.decode(), target.decode(), entry)
+            for place, caller, operation, target, entry in found
+        ]
 
     async def expire_audit(self, before: str) -> None:
         async with self._database.session(writes=True) as session:

@@ -1,7 +1,8 @@
 """What the archive needs of a SQL database.
 
-Statements mark each argument with `?`, and a list with `IN ?`. Users' text is stored as UTF-8
-bytes, so that it may hold any character and sorts as it does in the store.
+Statements mark each argument with `?` and a list with `IN ?`, and may call SQLite's `instr`. Users'
+text is stored as UTF-8 bytes, so that it may hold any character, whatever the database's encoding,
+and sorts as it does in the store. Text columns hold only Stepwell's own ids, which are ASCII.
 """
 
 from collections.abc import Sequence

@@ -56,7 +56,7 @@ MIGRATIONS = (
         PRIMARY KEY (span, at, machine, revision, status, state, error)
     ) WITH (fillfactor = 80);
     CREATE TABLE audit (
-        place text COLLATE "C" PRIMARY KEY, caller text, operation text, target text, entry bytea
+        place text COLLATE "C" PRIMARY KEY, caller bytea, operation bytea, target bytea, entry bytea
     );
     """,
 )
@@ -162,11 +162,12 @@ class _Session:
         self._connection = connection
 
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Sequence[Any]]:
-        rows: Sequence[Sequence[Any]] = await self._connection.fetch(_numbered(sql), *arguments)
+        values = map(_escaped, arguments)
+        rows: Sequence[Sequence[Any]] = await self._connection.fetch(_translated(sql), *values)
         return rows
 
     async def execute_many(self, sql: str, arguments: Sequence[Sequence[Any]]) -> None:
-        await self._connection.executemany(_numbered(sql), arguments)
+        await self._connection.executemany(_translated(sql), arguments)
 
     async def load(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         await self._connection.copy_records_to_table(table, records=rows)
@@ -192,7 +193,15 @@ def _partition(table: str, day: int) -> str:
     return f"{table}_{datetime.fromtimestamp(day / 1000, UTC):%Y%m%d}"
 
 
+def _escaped(argument: Any) -> Any:
+    """The server refuses NUL, and what its encoding lacks. No id has either, so none is changed."""
+    if isinstance(argument, list) and argument and isinstance(argument[0], str):
+        return list(map(_escaped, argument))
+    return argument.encode("unicode_escape").decode() if isinstance(argument, str) else argument
+
+
 @lru_cache(1024)
-def _numbered(sql: str) -> str:
-    first, *rest = sql.replace(" IN ?", " = ANY(?)").split("?")
+def _translated(sql: str) -> str:
+    sql = sql.replace(" IN ?", " = ANY(?)").replace("instr(", "pg_catalog.position(")
+    first, *rest = sql.split("?")
     return first + "".join(f"${number}{part}" for number, part in zip(count(1), rest))
