@@ -1,0 +1,66 @@
+"""What the archive assumes of PostgreSQL and its driver."""
+
+import uuid
+from functools import partial
+
+import pytest
+
+from stepwell_engine.archive import open_archive
+from stepwell_engine.archive.rows import Query, Row
+from stepwell_engine.errors import Unavailable
+from stepwell_engine.loops import retry
+
+
+@pytest.fixture
+def database(postgresql_server):
+    postgresql_server.sql(f"CREATE DATABASE {(name := f'd{uuid.uuid4().hex}')}")
+    return name
+
+
+@pytest.fixture
+async def archive(postgresql_server, database):
+    url = postgresql_server.url.removesuffix("postgres") + database
+    await put(opened := open_archive(url, "n"), "old")
+    yield opened
+    await opened.close()
+
+
+async def put(archive, name):
+    row = Row(10**12, name, "m", "SUCCEEDED", "", "", 0, "m.1", b"summary", b"all", 10**12, (1,))
+    assert await archive.put(await archive.serial(), [row])
+
+
+async def listed(archive):
+    names = [row.name for row in await archive.search(Query(tags=((1,),)), 9)]
+    assert (await archive.count(Query()))[0].total() == len(names)
+    return names
+
+
+FULL_DISK = r"""\connect {0}
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$;
+    CREATE CONSTRAINT TRIGGER at_commit AFTER UPDATE ON n.counts INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION refuse()"""
+REFUSALS = {
+    "No space left": (FULL_DISK, "\\connect {0}\nDROP FUNCTION refuse CASCADE"),
+    # Managed services do this when the disk is nearly full.
+    "read-only": (
+        "ALTER DATABASE {0} SET default_transaction_read_only = on",
+        "ALTER DATABASE {0} RESET default_transaction_read_only",
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSALS)
+async def test_a_server_that_refuses_writes_is_read_and_then_recovers(
+    postgresql_server, database, archive, reason
+):
+    refuse, allow = (sql.format(database) for sql in REFUSALS[reason])
+    postgresql_server.sql(refuse)
+    await archive.close()  # A new setting reaches only new connections.
+    with pytest.raises(Unavailable, match=reason):
+        await put(archive, "waiting")
+    assert await listed(archive) == ["old"]
+    postgresql_server.sql(allow)
+    await retry(partial(put, archive, "waiting"), tries=2)
+    assert await listed(archive) == ["waiting", "old"]
