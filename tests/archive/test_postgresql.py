@@ -5,10 +5,11 @@ from functools import partial
 
 import pytest
 
-from stepwell_engine.archive import open_archive
+from stepwell_engine.archive import open_archive, postgresql
 from stepwell_engine.archive.rows import Query, Row
 from stepwell_engine.errors import Unavailable
 from stepwell_engine.loops import retry
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -64,3 +65,16 @@ async def test_a_server_that_refuses_writes_is_read_and_then_recovers(
     postgresql_server.sql(allow)
     await retry(partial(put, archive, "waiting"), tries=2)
     assert await listed(archive) == ["waiting", "old"]
+
+
+async def test_a_read_that_was_given_up_does_not_keep_its_connection(
+    postgresql_server, database, archive, monkeypatch
+):
+    waiting = f"""SELECT count(*) FROM pg_stat_activity
+        WHERE datname = '{database}' AND wait_event_type = 'Lock'"""
+    async with archive._database.session(writes=True) as maintenance:
+        await maintenance.fetch("LOCK TABLE executions")
+        monkeypatch.setattr(postgresql, "READ_SECONDS", 0.3)
+        with pytest.raises(Unavailable):
+            await archive.get("m", "old")
+        until(lambda: postgresql_server.sql(waiting) == "0", 10)

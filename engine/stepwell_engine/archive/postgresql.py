@@ -67,7 +67,7 @@ SETTINGS = """
     SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;
     SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;
     SET LOCAL enable_mergejoin = off; SET LOCAL random_page_cost = 1.1;
-    SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL statement_timeout = '120s';
+    SET LOCAL plan_cache_mode = force_custom_plan;
     SET LOCAL idle_in_transaction_session_timeout = '20s';
     SELECT set_config('synchronous_commit', 'on', true)
         WHERE current_setting('synchronous_commit') = 'off';
@@ -89,20 +89,17 @@ class PostgreSQL:
         self._url = url
         self._namespace = namespace
         self._schema = '"' + namespace.replace('"', '""') + '"'
-        self._begin = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED; "
-            f"SET LOCAL search_path = {self._schema}; {SETTINGS}"
-        )
         self._idle: list[Any] = []
         self._slots = asyncio.Semaphore(CONNECTIONS)
 
     @asynccontextmanager
     async def session(self, *, writes: bool = False) -> AsyncIterator["_Session"]:
+        seconds = WRITE_SECONDS if writes else READ_SECONDS
         try:
-            async with asyncio.timeout(WRITE_SECONDS if writes else READ_SECONDS), self._slots:
-                connection = await self._connection()
+            async with asyncio.timeout(seconds), self._slots:
+                connection = await self._connection(seconds)
                 try:
-                    await connection.execute(self._begin)
+                    await self._begin(connection, seconds)
                     yield _Session(connection)
                     await connection.execute("COMMIT")
                 except BaseException:
@@ -118,7 +115,14 @@ class PostgreSQL:
         while self._idle:
             self._idle.pop().terminate()
 
-    async def _connection(self) -> Any:
+    async def _begin(self, connection: Any, seconds: float) -> None:
+        """The server needs the time limit too: a busy backend does not notice a lost client."""
+        await connection.execute(
+            f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = {self._schema};
+            SET LOCAL statement_timeout = '{seconds}s'; {SETTINGS}"""
+        )
+
+    async def _connection(self, seconds: float) -> Any:
         while self._idle:
             if not (connection := self._idle.pop()).is_closed():
                 return connection
@@ -129,7 +133,7 @@ class PostgreSQL:
         except ValueError:  # Its text may quote part of a password.
             raise Unavailable(f"{self.name} is unavailable: its URL has a bad part") from None
         try:
-            await connection.execute(self._begin)
+            await self._begin(connection, seconds)
             await self._migrate(connection)
             await connection.execute("COMMIT")
         except BaseException:
