@@ -1,5 +1,6 @@
 """What the archive assumes of PostgreSQL and its driver."""
 
+import signal
 import uuid
 from functools import partial
 
@@ -9,6 +10,7 @@ from stepwell_engine.archive import open_archive, postgresql
 from stepwell_engine.archive.rows import Query, Row
 from stepwell_engine.errors import Unavailable
 from stepwell_engine.loops import retry
+from tests.support.postgresql import PostgreSQL
 from tests.support.waiting import until
 
 
@@ -78,3 +80,22 @@ async def test_a_read_that_was_given_up_does_not_keep_its_connection(
         with pytest.raises(Unavailable):
             await archive.get("m", "old")
         until(lambda: postgresql_server.sql(waiting) == "0", 10)
+
+
+@pytest.mark.long
+async def test_a_standby_is_never_read_since_it_may_lack_what_has_left_the_store(postgresql_server):
+    with PostgreSQL() as standby:
+        await put(stale := open_archive(standby.url, "lagging"), "old")
+        await stale.close()
+        standby.popen.send_signal(signal.SIGINT)
+        standby.popen.wait()
+        (standby.data / "standby.signal").touch()
+        standby.start()
+        with pytest.raises(Unavailable, match="primary"):
+            await listed(stale)
+        await put(current := open_archive(postgresql_server.url, "lagging"), "new")
+        hosts = f"127.0.0.1:{standby.port},127.0.0.1:{postgresql_server.port}"
+        both = open_archive(f"postgresql://postgres@{hosts}/postgres", "lagging")
+        assert await listed(both) == ["new"]
+        for archive in (current, both):
+            await archive.close()

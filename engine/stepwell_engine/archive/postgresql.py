@@ -128,7 +128,10 @@ class PostgreSQL:
                 return connection
         try:
             connection = await asyncpg.connect(
-                self._url, timeout=CONNECT_SECONDS, statement_cache_size=0
+                self._url,
+                timeout=CONNECT_SECONDS,
+                statement_cache_size=0,
+                target_session_attrs="primary",  # A standby may lack what has left the store.
             )
         except ValueError:  # Its text may quote part of a password.
             raise Unavailable(f"{self.name} is unavailable: its URL has a bad part") from None
