@@ -237,7 +237,8 @@ async def test_the_first_deployment_owns_it(archive):
 
 
 async def test_mistakes_and_outages_are_named_without_the_password(tmp_path):
-    for url in ("mysql://x", "sqlite://", "postgresql://u:se/cret@127.0.0.1/db"):
+    unescaped = [f"postgresql://u:se{mark}cret@127.0.0.1/db" for mark in "/@"]
+    for url in ("mysql://x", "sqlite://", *unescaped):
         with pytest.raises(Unsuitable) as mistake:
             open_archive(url, "n")
         assert "cret" not in str(mistake.value)

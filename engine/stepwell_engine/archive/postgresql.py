@@ -81,7 +81,8 @@ class PostgreSQL:
             parts = urlsplit(url)
         except ValueError:
             parts = None
-        if parts is None or "@" in parts.path + parts.query or parts.fragment:
+        # The driver takes all after the first @ for the host, and would look that up.
+        if not parts or url.count("@") > 1 or "@" in parts.path + parts.query or parts.fragment:
             raise Unsuitable(
                 "cannot read the PostgreSQL URL. Percent-encode any / ? # @ [ ] in its password."
             )
