@@ -99,3 +99,9 @@ async def test_a_standby_is_never_read_since_it_may_lack_what_has_left_the_store
         assert await listed(both) == ["new"]
         for archive in (current, both):
             await archive.close()
+
+
+async def test_no_prepared_statement_is_left_for_a_poolers_next_client(archive):
+    [connection] = archive._database._idle
+    # Unlike a fetch, this does not have the driver close its unused statements first.
+    assert await connection.execute("SELECT name FROM pg_prepared_statements") == "SELECT 0"
