@@ -10,10 +10,11 @@ import pytest
 
 from stepwell import Client
 from stepwell.client.errors import StepwellError
-from tests.archive.world import CUSTOMER, fails_until_redriven
+from tests.archive.world import CUSTOMER, fails_until_redriven, spread
 from tests.support.fleet import STEPWELL, Fleet, chain, get
 from tests.support.postgresql import PostgreSQL
 from tests.support.processes import Redis
+from tests.support.servers import Cluster
 from tests.support.waiting import until
 
 HANDLERS = Path(__file__).with_name("handlers.py")
@@ -112,3 +113,42 @@ def test_postgresql_is_killed_and_both_servers_are_restored_from_backups(tmp_pat
             assert [one.name for one in client.list()] == ["between", "during", "before"]
             with pytest.raises(StepwellError, match="Already Exists"):
                 client.start("m", name="between")
+
+
+@pytest.mark.long
+def test_families_move_from_a_cluster_and_come_back(tmp_path, postgresql_server):
+    with (
+        Cluster(tmp_path, masters=3) as cluster,
+        Fleet(tmp_path, cluster.url, common=["--archive", postgresql_server.url]) as fleet,
+        Client(fleet.endpoint) as client,
+    ):
+        each = spread(fails_until_redriven("$states.input = 2"), "each") | {"ItemsPath": "$.items"}
+        mapped = fleet.create(chain(each), name="mapped", tags=CUSTOMER)
+        plain = fleet.create(chain({"Type": "Pass"}), name="plain")
+        items, names = list(range(40)), [f"é😀{number}" for number in range(100)]
+        arn = fleet.start(mapped, {"customer": {"id": "\0😀"}, "items": items}, name="family")
+        for name in names:
+            fleet.start(plain, name=name)
+        history = fleet.closed(arn) and fleet.history(arn)
+
+        def emptied_everywhere():
+            kept = f"{{{fleet.namespace}:[0-9]*}}:[xhmp]*"
+            until(lambda: not any(node.client().keys(kept) for node in cluster.nodes), 60)
+
+        emptied_everywhere()
+        assert fleet.history(arn) == history and client.count().total == 101
+        assert sorted(one.name for one in client.list("plain")) == sorted(names)
+        for name in names:
+            with pytest.raises(StepwellError, match="Already Exists"):
+                client.start("plain", name=name)
+        client.redrive(arn)
+        assert client.wait(arn).output == items
+        emptied_everywhere()
+        [run] = fleet.sfn.list_map_runs(executionArn=arn)["mapRuns"]
+        children = fleet.sfn.list_executions(mapRunArn=run["mapRunArn"])["executions"]
+        assert [child["status"] for child in children] == ["SUCCEEDED"] * 40
+        erased = fleet.call("Stepwell.EraseExecutions", {"attributes": {"customer": "\0😀"}})
+        assert [one["name"] for one in erased[1]["executions"]] == ["family"]
+        assert postgresql_server.sql(f'SELECT count(*) FROM "{fleet.namespace}".members') == "0"
+        assert client.count().total == 100
+        assert not [role.log for role in fleet.roles if "Traceback" in role.log]
