@@ -2,9 +2,14 @@
 
 import asyncio
 import signal
+import tomllib
 from contextlib import aclosing
+from importlib import metadata
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 from redis import RedisError
 
 from stepwell_engine.errors import Unavailable, Unsuitable
@@ -99,3 +104,14 @@ async def test_a_named_authority_replaces_the_systems(tmp_path, monkeypatch):
         await connect_links(f"rediss://127.0.0.1:{port}", "trust")
         with pytest.raises(Unsuitable, match="certificate verify failed"):
             await connect_links(f"rediss://127.0.0.1:{port}?ssl_ca_certs={other}", "trust")
+
+
+def test_the_declared_versions_are_those_whose_private_parts_are_used():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    ours = {one.name: one.specifier for one in map(Requirement, project["dependencies"])}
+    major, minor, *_ = Version(metadata.version("redis")).release
+    assert f"{major}.{minor + 1}" not in ours["redis"]
+    [theirs] = [
+        one for one in map(Requirement, metadata.requires("redis")) if one.name == "hiredis"
+    ]
+    assert all(bound.version in theirs.specifier for bound in ours["hiredis"])
