@@ -4,14 +4,13 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from stepwell_engine.archive.rows import Root
 from stepwell_engine.asl.jsontext import parse
 from stepwell_engine.asl.machine import Task
 from stepwell_engine.cluster.archiving import archive_of
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.errors import Refused
 from stepwell_engine.executions import Executions
-from stepwell_engine.executions.archived import summarize
+from stepwell_engine.executions.archived import root_of, summarize
 from stepwell_engine.executions.names import add_names, grow
 from stepwell_engine.executions.reading import Snapshot, history_pages
 from stepwell_engine.executions.records import has_unique_name, listing_entry
@@ -44,8 +43,7 @@ async def erase(executions: Executions, found: Snapshot, *, dry_run: bool = Fals
     for one in reversed(doomed.values()):
         closed_at = await _remove_from_store(node, one)
         if archive := await archive_of(node):
-            machine, _, name = one.origin.key[1:].partition(":")
-            await archive.erase(Root(closed_at, name, machine), one.start.at)
+            await archive.erase(root_of(one.origin.key, closed_at), one.start.at)
     deadline = node.clock.now() + MAP_RUN_MS
     while await remove_detached(node) and node.clock.now() < deadline:
         pass

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 
-from stepwell_engine.archive.rows import HOUR, Member, Row
+from stepwell_engine.archive.rows import HOUR, Member, Root, Row
 from stepwell_engine.cluster.archiving import archive_of
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.codec import pack
 from stepwell_engine.executions import names
 from stepwell_engine.executions.attributes import tag_of
+from stepwell_engine.executions.listing import place_of
 from stepwell_engine.executions.records import Start, has_unique_name, is_map_child, read_start
 from stepwell_engine.interpreter.execution import Head, Outcome, summary
 from stepwell_engine.payloads.compression import compress, expand
@@ -95,9 +96,13 @@ def row_of(node: Node, key: str, closed: Summary, data: bytes) -> Row:
     )
 
 
+def root_of(key: str, closed_at: int) -> Root:
+    machine, _, name = key[1:].partition(":")
+    return Root(closed_at, name, machine)
+
+
 def child_member(node: Node, key: str, closed: Summary, data: bytes) -> Member:
-    run, _, name = key[1:].partition(":")
-    place = f"{closed.outcome.stopped_at:013} {name} {run}"
+    run, place = key[1:].partition(":")[0], place_of(key, closed.outcome.stopped_at)
     return Member(key, data, run, closed.outcome.status, place, node.keys.encrypt(pack(closed)))
 
 

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from stepwell_engine.archival.families import Incomplete, members_of, read_bundles
 from stepwell_engine.archive import Archive
-from stepwell_engine.archive.rows import Member, Root, Row
+from stepwell_engine.archive.rows import Member, Row
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.errors import Unavailable
-from stepwell_engine.executions.archived import RESTORED, Bundle, row_of, seal, summarize
+from stepwell_engine.executions.archived import RESTORED, Bundle, root_of, row_of, seal, summarize
 from stepwell_engine.executions.listing import machine_spans
 from stepwell_engine.executions.names import add_names, grow
 from stepwell_engine.executions.records import (
@@ -208,8 +208,7 @@ class Mover:
 
     async def _put_members(self, entry: str, record: Fields, members: Sequence[Member]) -> None:
         node, key = self._node, listed_key(entry)
-        machine, _, name = key[1:].partition(":")
-        root = Root(listed_at(entry), name, machine)
+        root = root_of(key, listed_at(entry))
         async with self._writing:
             while members:
                 serial = await self._archive.serial()
