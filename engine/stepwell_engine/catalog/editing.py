@@ -24,7 +24,7 @@ from stepwell_engine.catalog.machines import (
     StateMachine,
 )
 from stepwell_engine.catalog.settings import check_tags
-from stepwell_engine.catalog.versions import Publication, published
+from stepwell_engine.catalog.versions import Publication, conflict, published
 from stepwell_engine.codec import pack
 from stepwell_engine.errors import Refused
 from stepwell_engine.store.batch import CATALOG, Batch
@@ -99,8 +99,9 @@ async def update_machine(
 
 def require_definition(revision: Revision, expected: str) -> None:
     if revision.definition != expected:
-        message = "The definition was changed elsewhere, and is no longer the one that you saw."
-        raise Refused("ConflictException", message, 409)
+        raise conflict(
+            "The definition was changed elsewhere, and is no longer the one that you saw."
+        )
 
 
 async def delete_machine(catalog: Catalog, name: str) -> None:

@@ -36,7 +36,7 @@ class Settings(Struct, frozen=True):
     express_waits: bool = False
     retention: int | None = None  # In milliseconds. None leaves it to the deployment.
     concurrency: int | None = None
-    concurrency_key: tuple[str | int, ...] | None = None  # The path to a value in the input.
+    concurrency_key: InputPath | None = None
     concurrency_per_key: int = 1
     attributes: dict[str, InputPath] | None = None
     admin_calls: bool = False  # Whether its tasks may call what only an admin's key may.
@@ -66,7 +66,7 @@ def read_count(text: str) -> int:
     return int(text)
 
 
-def read_input_path(text: str) -> tuple[str | int, ...]:
+def read_input_path(text: str) -> InputPath:
     """The `$.` may be left out, since AWS allows no `$` in a tag."""
     with suppress(ExpressionError):
         path = parse_path(text if text.startswith("$") else f"$.{text}", Mentions())

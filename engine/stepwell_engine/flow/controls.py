@@ -61,7 +61,7 @@ def paused_by(queue: str, controls: Mapping[str, Control]) -> str | None:
 
 
 def is_paused(queue: str, controls: Mapping[str, Control]) -> bool:
-    return any(controls[name].paused for name in _names(queue) if name in controls)
+    return paused_by(queue, controls) is not None
 
 
 def rate_of(queue: str, controls: Mapping[str, Control]) -> tuple[str, float] | None:

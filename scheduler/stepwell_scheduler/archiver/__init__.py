@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from stepwell_engine.archive import Archive
 from stepwell_engine.archive.rows import MINUTE, Query
-from stepwell_engine.cluster.archiving import adopt_archive, archive_of, uses_archive
+from stepwell_engine.cluster.archiving import adopt_archive, archive_of
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.errors import Unavailable
 from stepwell_engine.executions.names import add_names, grow, sight
@@ -94,11 +94,10 @@ class Archiver:
     async def sweep(self) -> None:
         node, began = self._node, self._node.clock.now()
         assert node.archive
-        if not await uses_archive(node):
-            await adopt_archive(node, node.archive)
+        await adopt_archive(node, node.archive)
         archive = await archive_of(node)
         assert archive
-        await archive.serial()
+        await archive.serial()  # An outage must show even while nothing closes.
         if self._lease and not self._names_checked:
             await self._check_names(archive, self._lease.names_until - MINUTE)
             self._names_checked = True

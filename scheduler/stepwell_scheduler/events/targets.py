@@ -1,6 +1,7 @@
 """What a rule or a schedule starts, and with what input."""
 
 import re
+from functools import reduce
 from typing import Any
 
 from msgspec import Struct
@@ -71,9 +72,7 @@ def _parse(text: str) -> Path:
 
 
 def _find(path: str, node: Json) -> Json:
-    for key in _parse(path).keys:
-        node = child(node, key)
-    return node
+    return reduce(child, _parse(path).keys, node)
 
 
 def _fill(template: str, values: dict[str, Json]) -> str:
