@@ -1,11 +1,11 @@
 """The archive's database in a SQLite file, which the roles of one host may share."""
 
 import asyncio
-import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from stepwell_engine.archive.database import DAILY_TABLES, pending_migrations
@@ -111,7 +111,7 @@ class Sqlite:
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:
             if self._path != MEMORY:  # It holds payloads, so only its owner may read a new file.
-                os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+                Path(self._path).touch(0o600)
             connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None)
             try:
                 self._migrate(connection)
