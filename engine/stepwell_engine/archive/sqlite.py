@@ -112,7 +112,7 @@ class Sqlite:
         if self._connection is None:
             if self._path != MEMORY:  # It holds payloads, so only its owner may read a new file.
                 Path(self._path).touch(0o600)
-            connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
             try:
                 self._migrate(connection)
             except BaseException:
