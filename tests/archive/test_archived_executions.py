@@ -10,7 +10,7 @@ from stepwell_engine.archive.rows import DAY, END_OF_TIME, HOUR
 from stepwell_engine.errors import Refused, Unavailable, Unsuitable
 from stepwell_engine.executions import names, signalling
 from stepwell_engine.executions.reading import history_pages
-from stepwell_engine.executions.records import Adopt, Parent
+from stepwell_engine.executions.records import Adopt, Parent, is_map_child
 from stepwell_engine.flow import messages
 from stepwell_engine.flow.tickets import UNKEYED, Granted, Leave, Ticket
 from stepwell_engine.interpreter.execution import Head
@@ -384,8 +384,8 @@ async def test_a_signal_that_lags_behind_the_close_is_kept_for_a_redrive(world):
 async def test_a_map_run_moves_and_comes_back_though_some_children_never_began(world):
     admit = commands.admit
 
-    async def admit_only_the_first(node, launches):
-        await admit(node, launches[:1])
+    async def admit_only_the_first(node, launches, fences):
+        await admit(node, launches[:1], fences)
         raise ValueError
 
     with mock.patch.object(commands, "admit", admit_only_the_first):
@@ -412,3 +412,26 @@ async def test_a_late_grant_and_a_redrive_in_one_turn_are_both_answered(world, o
         await asyncio.sleep(1)
     assert (await world.describe(arn))["status"] == "SUCCEEDED"
     assert [call.args[1:3] for call in write.mock_calls] == [(late.limiter, Leave(late.ticket))]
+
+
+@pytest.mark.parametrize("addressee", ["x", "m"], ids=["children", "Map Run"])
+@archiving
+async def test_a_start_that_lands_after_its_family_has_moved_starts_nothing(world, addressee):
+    """A paused coordinator, or a slow network, may deliver a commit that was since repeated."""
+    commit, starts = world.node.store.commit, []
+
+    async def commit_and_keep(batch):
+        keys = [key for writes in batch.values() for key, _ in writes.messages]
+        if any(key[0] == addressee and is_map_child(key) for key in keys):
+            starts.append(batch)
+        return await commit(batch)
+
+    with mock.patch.object(world.node.store, "commit", commit_and_keep):
+        await world.run(await world.simple("m", spread(PASS, "each")), input=[1, 2, 3])
+    await world.archive()
+    for partition, writes in starts[0].items():  # On a Cluster, each lands by itself.
+        late = Batch()
+        late[partition] = writes
+        await commit(late)
+    await asyncio.sleep(5)
+    assert not world.stored()

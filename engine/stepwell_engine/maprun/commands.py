@@ -11,7 +11,7 @@ from stepwell_engine.asl.errors import StatesError
 from stepwell_engine.asl.machine import WriterConfig
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.executions import Executions
-from stepwell_engine.executions.admission import Launch, admit
+from stepwell_engine.executions.admission import Launch
 from stepwell_engine.executions.records import (
     OUTCOME,
     ChildClosed,
@@ -29,6 +29,7 @@ from stepwell_engine.maprun.paging import Item, Pager
 from stepwell_engine.maprun.reading import Gone, heads, settings
 from stepwell_engine.maprun.records import Child, Head, Plan, items_record
 from stepwell_engine.maprun.results import ResultArray
+from stepwell_engine.maprun.starting import admit, read_fences
 from stepwell_engine.runtime.entities import OutboxCommand
 from stepwell_engine.runtime.posting import Post, failure_of
 from stepwell_engine.store.batch import TASKS
@@ -44,21 +45,29 @@ class StartChildren(OutboxCommand, frozen=True, tag=tags.START_MAP_CHILDREN):
     async def run(self, executions: Executions) -> None:
         node, plan = executions.node, self.plan
         if again := [child for child in self.children if child.redrives]:
-            keys = [plan.child_key(child.number) for child in again]
-            found = await node.store.read([(node.partition_of(k), k, ["start"]) for k in keys])
             # A child that could not be started has no record, and would never answer.
+            absent = set(await self._without_records(node, again))
             posts = [
-                _post(node, plan, child, Resume) if record else _failure(node, plan, child)
-                for child, record in zip(again, found, strict=True)
+                _failure(node, plan, child) if child in absent else _post(node, plan, child, Resume)
+                for child in again
             ]
             await executions.post(*posts)
-        if new := [child for child in self.children if not child.redrives]:
-            await admit(node, await self._launches(node, new))
+        new = [child for child in self.children if not child.redrives]
+        while new:
+            fences = await read_fences(node, plan, (plan.child_key(child.number) for child in new))
+            if await admit(node, await self._launches(node, new), fences):
+                break
+            new = await self._without_records(node, new)
 
     def upon_failure(self, node: Node, cause: str) -> list[Post]:
         """The Map Run fails. It stops any of these children that began, and waits for none."""
         closes = [_failure(node, self.plan, child) for child in self.children]
         return [Post.to(node, self.plan.key, Abandon(cause)), *closes]
+
+    async def _without_records(self, node: Node, children: list[Child]) -> list[Child]:
+        keys = [self.plan.child_key(child.number) for child in children]
+        found = await node.store.read([(node.partition_of(key), key, ["start"]) for key in keys])
+        return [child for child, record in zip(children, found, strict=True) if not record]
 
     async def _launches(self, node: Node, children: list[Child]) -> list[Launch]:
         plan, home = self.plan, node.partition_of(self.plan.key)

@@ -17,6 +17,7 @@ from stepwell_engine.maprun.children import Children
 from stepwell_engine.maprun.commands import COMMANDS, JoinResults, PageItems
 from stepwell_engine.maprun.records import (
     KIND,
+    MAP_RUNS,
     READ,
     S3_QUEUE,
     WRITE,
@@ -33,7 +34,7 @@ from stepwell_engine.maprun.records import (
 )
 from stepwell_engine.runtime.entities import Deliver, Kind, Turn
 from stepwell_engine.runtime.posting import Post
-from stepwell_engine.store import Fields
+from stepwell_engine.store import Fields, Span
 from stepwell_engine.tasks import attempts
 
 MapRunMessage: TypeAlias = (
@@ -193,6 +194,9 @@ async def _open(
         return LiveMapRun(node, partition, read_head(record["head"]), record)
     if not isinstance(first, Open):
         return None
+    parent = first.parent
+    if not any(await node.store.scan([Span(parent.partition, MAP_RUNS, f"{parent.key} {key}")], 1)):
+        return None  # This copy came after the Map Run had ended and been removed.
     return LiveMapRun(node, partition, Head.opened_by(first, node.clock.now()), {})
 
 

@@ -22,6 +22,7 @@ from stepwell_engine.maprun.records import (
     read_head,
     read_page,
 )
+from stepwell_engine.maprun.starting import change_fence
 from stepwell_engine.store import Fields, Span
 from stepwell_engine.store.batch import Batch, Writes
 
@@ -112,4 +113,7 @@ async def _children_removed(node: Node, head: Head, page: Page) -> Batch:
             entry = listing_entry(key, outcome.status, outcome.stopped_at) if outcome else None
             batch[partition].expects.append((key, RESTORED, record.get(RESTORED, False)))
             remove_execution(node, batch[partition], key, record, entry, runs.get(key, ()))
+    if node.archive:  # Without one, they have been kept for the whole retention.
+        for partition in sorted({lookup[0] for lookup in lookups}):
+            change_fence(node, batch[partition], head.plan)
     return batch
