@@ -7,7 +7,7 @@ import click
 from stepwell.cli import display, remote
 from stepwell.client.errors import StepwellError
 from stepwell.client.plain import Client
-from stepwell.client.results import execution_arn, machine_arn
+from stepwell.client.results import execution_arn, machine_arn, machine_name
 from stepwell.client.starting import new_name
 
 PROGRESS_SECONDS = 0.5
@@ -35,7 +35,8 @@ def start(
     With --wait, exits with 0 if it succeeded, 1 if it failed, and 3 if that is not known.
     """
     text, name = remote.payload(input), new_name() if name is None else name
-    described = client.call("DescribeStateMachine", {"stateMachineArn": _unqualified(machine)})
+    named = {"stateMachineArn": machine_arn(machine_name(machine))}
+    described = client.call("DescribeStateMachine", named)
     client.retry_seconds = remote.LONG_RETRY_SECONDS
     execution = f"{described['name']}:{name}"
     if not (wait or timeout):
@@ -46,10 +47,6 @@ def start(
     if as_json:
         return display.show_json(result)
     return display.show_output(result.output_json)
-
-
-def _unqualified(machine: str) -> str:
-    return ":".join(machine_arn(machine).split(":")[:7])
 
 
 @contextmanager

@@ -137,6 +137,11 @@ def machine_arn(machine: str) -> str:
     return machine if _is_arn(machine) else f"arn:aws:states:::stateMachine:{machine}"
 
 
+def machine_name(machine: str) -> str:
+    """Return a machine's name alone, without any alias, version or `#TestCase`."""
+    return machine_arn(machine).split(":", 6)[-1].partition(":")[0].partition("#")[0]
+
+
 def execution_arn(execution: str | Started) -> str:
     """Build an execution's ARN from a result, an ARN or MACHINE:NAME."""
     if isinstance(execution, Started):

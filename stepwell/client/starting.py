@@ -33,6 +33,7 @@ from stepwell.client.results import (
     execution_arn,
     json_text,
     machine_arn,
+    machine_name,
     typed,
 )
 
@@ -198,8 +199,7 @@ def _is_express(session: Session, request: Body, deadline: float | None = None) 
 
 
 def _machine(request: Body) -> str:
-    """Return the machine's name, without any alias or version."""
-    return str(request["stateMachineArn"].split(":", 6)[-1].partition(":")[0])
+    return machine_name(request["stateMachineArn"])
 
 
 def _in_doubt(request: Body, reason: object) -> OutcomeUnknown:

@@ -81,6 +81,9 @@ def test_dev_mocks_both_types_and_keeps_to_a_case_after_a_restart(tmp_path):
         quick = dev.create(chain(QUOTE), "EXPRESS", name="quick")
         reply = dev.sfn.start_sync_execution(stateMachineArn=f"{quick}#Calm")
         assert json.loads(reply["output"]) == REPLY
+        for machine in "quotes#Calm", f"{quick}#Calm":
+            command = [*STEPWELL, "start", machine, "--wait", "--endpoint", dev.endpoint]
+            assert json.loads(subprocess.check_output(command)) == REPLY
         slow = dev.create(chain({"Type": "Wait", "Seconds": 1}, QUOTE), name="slow")
         interrupted = dev.start(f"{slow}#Later")
     with Dev(tmp_path) as dev:
