@@ -49,8 +49,10 @@ def carry_out(
     if as_json:
         display.show_json(affected)
     elif affected.executions:
-        rows = [(one.name, one.status, ", ".join(one.states)) for one in affected.executions]
-        display.show_table(("NAME", "STATUS" if dry_run else "WAS", "STATE"), rows)
+        heads = "MACHINE", "NAME", "STATUS" if dry_run else "WAS", "STATE"
+        rows = [(e.machine, e.name, e.status, ", ".join(e.states)) for e in affected.executions]
+        first = 0 if "where" in filters else 1  # Only `--where` can reach several machines.
+        display.show_table(heads[first:], [row[first:] for row in rows])
     for skipped in affected.skipped:
         display.say(f"Skipped {skipped.name}: {skipped.reason}")
     display.say(

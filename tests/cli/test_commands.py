@@ -155,6 +155,15 @@ def test_json_about_schedules_and_the_fleet_is_as_the_api_gives_it(stepwell, dev
     assert json.loads(stepwell("quarantine", "--json")) == {"letters": [], "count": 0}
 
 
+def test_an_erasure_across_machines_names_each_machine(stepwell, dev):
+    tags = [{"key": "stepwell:attribute:person", "value": "person"}]
+    for machine in "orders", "refunds":
+        arn = dev.create(chain(PASS), name=machine, tags=tags)
+        dev.closed(dev.start(arn, {"person": "p7"}, name="same"))
+    shown = stepwell("erase", "--where", "person=p7", "--dry-run")
+    assert "orders   same" in shown and "refunds  same" in shown
+
+
 def test_a_variable_cannot_be_given_two_values(stepwell):
     twice = "--variable", "a=1", "--variable", "a=2"
     assert "two values" in stepwell("restart", "any", "one", *twice, status=2)
