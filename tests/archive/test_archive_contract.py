@@ -1,6 +1,7 @@
 """What every archive must do."""
 
 import asyncio
+import sqlite3
 import uuid
 from collections import Counter
 from random import Random
@@ -254,4 +255,14 @@ async def test_mistakes_and_outages_are_named_without_the_password(tmp_path):
         with pytest.raises(Unavailable, match=r"The archive .* is unavailable") as outage:
             await archive.serial()
         assert "secret" not in str(outage.value)
+        await archive.close()
+
+
+async def test_sqlite_is_opened_as_python_3_15_requires(tmp_path, monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **by_name: connect(path, **by_name))
+    archive = open_archive(f"sqlite:///{tmp_path}/archive.sqlite", "stepwell")
+    try:
+        assert await archive.deployment("first") == "first"
+    finally:
         await archive.close()
