@@ -435,3 +435,26 @@ async def test_a_start_that_lands_after_its_family_has_moved_starts_nothing(worl
         await commit(late)
     await asyncio.sleep(5)
     assert not world.stored()
+
+
+@archiving
+async def test_a_restore_that_lands_after_the_next_move_brings_back_nothing(world):
+    arn = await world.run(await world.simple("nested", NESTED), "x", [[1], [3]])
+    await world.archive()
+    commit, restores = world.node.store.commit, []
+
+    async def commit_and_keep(batch):
+        for partition, writes in batch.items():
+            if any(expected[1:] == ("head", False) for expected in writes.expects):
+                restores.append(late := Batch())
+                late[partition] = writes
+        return await commit(batch)
+
+    with mock.patch.object(world.node.store, "commit", commit_and_keep):
+        await world.sfn("RedriveExecution", executionArn=arn)
+    await world.closed(arn)
+    await world.archive()
+    assert len(restores) >= 10 and not world.stored()
+    for late in restores:
+        await commit(late)
+        assert not world.stored()

@@ -10,7 +10,7 @@ from stepwell_engine.cluster.archiving import archive_of
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.errors import Refused
 from stepwell_engine.executions import Executions
-from stepwell_engine.executions.archived import root_of, summarize
+from stepwell_engine.executions.archived import RESTORED, root_of, summarize
 from stepwell_engine.executions.names import add_names, grow
 from stepwell_engine.executions.reading import Snapshot, history_pages
 from stepwell_engine.executions.records import has_unique_name, listing_entry
@@ -55,7 +55,7 @@ async def _remove_from_store(node: Node, found: Snapshot) -> int:
     partition, key = found.origin.partition, found.origin.key
     assert found.outcome
     while True:
-        [record] = await node.store.read([(partition, key, REMOVAL_FIELDS)])
+        [record] = await node.store.read([(partition, key, [*REMOVAL_FIELDS, RESTORED])])
         if not record:
             return found.outcome.stopped_at
         if not (closed := summarize(record)):

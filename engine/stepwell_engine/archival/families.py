@@ -5,7 +5,8 @@ Each Map Run, each page of its items and each child is a member there.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
 from itertools import count
 
 from stepwell_engine.archive import Archive
@@ -21,6 +22,7 @@ from stepwell_engine.executions.archived import (
 )
 from stepwell_engine.executions.attributes import index_attributes
 from stepwell_engine.executions.records import LISTING, is_map_child, listing_entry, pages_record
+from stepwell_engine.maprun.fences import commit_fenced, read_fences
 from stepwell_engine.maprun.reading import run_keys
 from stepwell_engine.maprun.records import (
     MAP_RUNS,
@@ -96,66 +98,73 @@ async def restore_runs(node: Node, archive: Archive, at: int, parent: str, runs:
 
     Nothing that is in the store is overwritten, so it is safe to repeat.
     """
-
-    optional: set[str] = set()
-
-    async def fetch(keys: list[str]) -> dict[str, Bundle]:
-        found = (await archive.members(keys, at))[1]
-        if lacking := set(keys) - {member.key for member in found} - optional:
-            raise Incomplete(min(lacking))
-        return {member.key: unseal(node, member.key, member.data) for member in found}
-
     for key in runs:
-        partition, items, home = (
-            node.partition_of(key),
-            items_record(key),
-            node.partition_of(parent),
-        )
+        await _RunRestorer(node, archive, at, key).restore(parent)
+
+
+class _RunRestorer:
+    def __init__(self, node: Node, archive: Archive, at: int, key: str) -> None:
+        self._node, self._archive, self._at, self._key = node, archive, at, key
+        self._optional: set[str] = set()
+
+    async def restore(self, parent: str) -> None:
+        node, key, home = self._node, self._key, self._node.partition_of(parent)
         while any(await node.store.scan([leaving := Span(home, DETACHED, f"{key} ")], 1)):
             if not await remove_detached(node, [leaving]):
                 await asyncio.sleep(WAIT_SECONDS)
-        run = (await fetch([key]))[key]
+        run = (await self._fetch([key]))[key]
         head, children, batch = read_head(run.records[key]["head"]), list[str](), Batch()
         batch[home].index(MAP_RUNS, f"{parent} {key}")  # By this, an unfinished one is cleared up.
         await node.commit(batch)
         for number in range(head.extent.pages if head.extent else 0):
-            [page] = (await fetch([f"{key}/{number}"])).values()
-            fields = page.records[items]
+            [page] = (await self._fetch([f"{key}/{number}"])).values()
+            fields = page.records[items_record(key)]
             children += started_children(head, read_page(fields[f"p/{number}"]))
-            optional |= _unsuccessful(head, fields)
-            batch = Batch()
-            batch[partition].expects.append((key, "head", False))
-            batch[partition].records[items] = dict(fields)
-            await node.commit(batch)
-        await put_back(node, {key: run})
+            self._optional |= _unsuccessful(head, fields)
+            await self._put_back({key: page}, _write_records)
+        await self._put_back({key: run}, partial(write_bundle, node))
         for keys in _slices(children):
-            bundles = await fetch(keys)
+            bundles = await self._fetch(keys)
             for child, bundle in bundles.items():
-                await restore_runs(node, archive, at, child, bundle.runs)
-            await put_back(node, bundles)
+                await restore_runs(node, self._archive, self._at, child, bundle.runs)
+            await self._put_back(bundles, partial(write_bundle, node))
 
+    async def _fetch(self, keys: list[str]) -> dict[str, Bundle]:
+        found = (await self._archive.members(keys, self._at))[1]
+        if lacking := set(keys) - {member.key for member in found} - self._optional:
+            raise Incomplete(min(lacking))
+        return {member.key: unseal(self._node, member.key, member.data) for member in found}
 
-async def put_back(node: Node, bundles: dict[str, Bundle]) -> None:
-    """Write those of these executions or Map Runs that the store lacks."""
-    while True:
+    async def _put_back(
+        self, bundles: dict[str, Bundle], write: Callable[[Writes, str, Bundle], None]
+    ) -> None:
+        """Write the bundles of those executions or Map Runs that the store lacks."""
+        node = self._node
         lookups = [(node.partition_of(key), key, ["head"]) for key in bundles]
-        batch = Batch()
-        for (partition, key, _), found in zip(lookups, await node.store.read(lookups), strict=True):
-            if not found:
-                write_bundle(node, batch[partition], key, bundles[key])
-        if await node.commit(batch):
-            return
+        while True:
+            batch, found = Batch(), await node.store.read(lookups)
+            for (partition, key, _), record in zip(lookups, found, strict=True):
+                if not record:
+                    write(batch[partition], key, bundles[key])
+            fences = await read_fences(node, self._key, batch)
+            await self._fetch([self._key])  # A later close would have replaced these members.
+            if await commit_fenced(node, batch, fences):
+                return
 
 
 def write_bundle(node: Node, writes: Writes, key: str, bundle: Bundle) -> None:
-    writes.expects += [(key, "start", False), (key, "head", False)]
-    for name, fields in bundle.records.items():
-        writes.records[name] = dict(fields)
+    _write_records(writes, key, bundle)
     writes.put(key, RESTORED, b"%d" % node.clock.now())
     if closed := summarize(bundle.records[key]):
         writes.index(LISTING, listing_entry(key, closed.outcome.status, closed.outcome.stopped_at))
         if not is_map_child(key):
             index_attributes(node, writes, key, closed.start.attributes or {})
+
+
+def _write_records(writes: Writes, key: str, bundle: Bundle) -> None:
+    writes.expects += [(key, "start", False), (key, "head", False)]
+    for name, fields in bundle.records.items():
+        writes.records[name] = dict(fields)
 
 
 def _slices(keys: list[str]) -> list[list[str]]:

@@ -25,12 +25,13 @@ from stepwell_engine.executions.records import (
 from stepwell_engine.flow.messages import MissingExecution
 from stepwell_engine.interpreter.execution import summary
 from stepwell_engine.interpreter.messages import Redrive, Succeeded
+from stepwell_engine.maprun.fences import read_fences
 from stepwell_engine.maprun.reading import run_keys
 from stepwell_engine.maprun.removal import detach
 from stepwell_engine.runtime.entities import Entity, Kind, OutboxCommand, Turn
 from stepwell_engine.runtime.posting import Post, failure_of
 from stepwell_engine.store import Fields
-from stepwell_engine.store.batch import Batch
+from stepwell_engine.store.batch import Batch, Writes
 from stepwell_engine.tasks.attempts import open_attempt
 
 GONE = "The child execution was removed before its result could be read."
@@ -48,10 +49,10 @@ class Restore(OutboxCommand, frozen=True, tag=tags.RESTORE):
             batch = Batch()
             if (await node.store.read([(partition, key, ["start"])]))[0]:
                 batch[partition].expects.append((key, "start", True))
-            elif bundle := await _family_restored(node, key):
-                write_bundle(node, batch[partition], key, bundle)
-            else:
+            elif not (bundle := await fetch(node, key)):
                 return await self._give_up(executions)
+            elif not await _restore(node, batch[partition], key, bundle):
+                continue
             batch[partition].messages.append((key, self.message))
             if await node.commit(batch):
                 return None
@@ -88,20 +89,19 @@ class StopJob(OutboxCommand, frozen=True, tag=tags.STOP_JOB):
             await node.commit(batch)
 
 
-async def _family_restored(node: Node, key: str) -> Bundle | None:
-    """Put back all but the execution itself, and return that. None if it is not archived."""
-    while (bundle := await fetch(node, key)) and bundle.runs:
-        archive, closed = await archive_of(node), summarize(bundle.records[key])
-        assert archive and closed
-        try:
-            await restore_runs(node, archive, closed.outcome.stopped_at, key, bundle.runs)
-        except Incomplete:
-            if await fetch(node, key) == bundle:
-                raise
-        else:
-            if await fetch(node, key) == bundle:  # Else it was erased, or expired, meanwhile.
-                break
-    return bundle
+async def _restore(node: Node, writes: Writes, key: str, bundle: Bundle) -> bool:
+    """Put back its family, and add it to `writes`. False if the archive's copy has changed."""
+    archive, closed = await archive_of(node), summarize(bundle.records[key])
+    assert archive and closed
+    try:
+        await restore_runs(node, archive, closed.outcome.stopped_at, key, bundle.runs)
+    except Incomplete:
+        if await fetch(node, key) == bundle:
+            raise
+        return False
+    writes.expects += (await read_fences(node, key, [node.partition_of(key)])).values()
+    write_bundle(node, writes, key, bundle)
+    return await fetch(node, key) == bundle  # It may have been erased or redriven meanwhile.
 
 
 class _Absent(MissingExecution):

@@ -3,7 +3,7 @@
 calls       what the parent execution sends
 entity      the Map Run, which tracks its `children` and sends `commands` through the outbox
 paging      items become children's inputs
-starting    children are admitted, each once
 gathering   children's outcomes become `results`
 records     how it is stored, for `reading` and `removal`
+fences      a late commit cannot undo a removal
 """

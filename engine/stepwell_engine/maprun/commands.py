@@ -11,7 +11,7 @@ from stepwell_engine.asl.errors import StatesError
 from stepwell_engine.asl.machine import WriterConfig
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.executions import Executions
-from stepwell_engine.executions.admission import Launch
+from stepwell_engine.executions.admission import Launch, store_launch
 from stepwell_engine.executions.records import (
     OUTCOME,
     ChildClosed,
@@ -24,15 +24,15 @@ from stepwell_engine.executions.records import (
 from stepwell_engine.interpreter.execution import Outcome
 from stepwell_engine.interpreter.forks import reads_results
 from stepwell_engine.interpreter.messages import Abandon, Failed, Succeeded
+from stepwell_engine.maprun.fences import Fences, commit_fenced, read_fences
 from stepwell_engine.maprun.gathering import gather
 from stepwell_engine.maprun.paging import Item, Pager
 from stepwell_engine.maprun.reading import Gone, heads, settings
 from stepwell_engine.maprun.records import Child, Head, Plan, items_record
 from stepwell_engine.maprun.results import ResultArray
-from stepwell_engine.maprun.starting import admit, read_fences
 from stepwell_engine.runtime.entities import OutboxCommand
 from stepwell_engine.runtime.posting import Post, failure_of
-from stepwell_engine.store.batch import TASKS
+from stepwell_engine.store.batch import TASKS, Batch
 from stepwell_engine.tasks.attempts import attempt_id
 
 
@@ -54,7 +54,8 @@ class StartChildren(OutboxCommand, frozen=True, tag=tags.START_MAP_CHILDREN):
             await executions.post(*posts)
         new = [child for child in self.children if not child.redrives]
         while new:
-            fences = await read_fences(node, plan, (plan.child_key(child.number) for child in new))
+            partitions = (node.partition_of(plan.child_key(child.number)) for child in new)
+            fences = await read_fences(node, plan.key, partitions)
             if await admit(node, await self._launches(node, new), fences):
                 break
             new = await self._without_records(node, new)
@@ -91,6 +92,15 @@ class StartChildren(OutboxCommand, frozen=True, tag=tags.START_MAP_CHILDREN):
                 )
                 launches.append(Launch(node.partition_of(key), key, compiled, start, inputs[name]))
         return launches
+
+
+async def admit(node: Node, launches: list[Launch], fences: Fences) -> bool:
+    """False if a fence has changed or a child exists. On a Cluster, others may have started."""
+    batch = Batch()
+    for launch in launches:
+        batch[launch.partition].expects.append((launch.key, "start", False))
+        store_launch(node, batch[launch.partition], launch)
+    return await commit_fenced(node, batch, fences)
 
 
 class HaltChildren(OutboxCommand, frozen=True, tag=tags.HALT_MAP_CHILDREN):

@@ -12,6 +12,7 @@ from stepwell_engine.cluster.node import Node
 from stepwell_engine.executions.archived import RESTORED, summarize
 from stepwell_engine.executions.attributes import unindex_attributes
 from stepwell_engine.executions.records import LISTING, listing_entry, pages_record, read_start
+from stepwell_engine.maprun.fences import change_fence
 from stepwell_engine.maprun.reading import run_keys
 from stepwell_engine.maprun.records import (
     MAP_RUNS,
@@ -22,7 +23,6 @@ from stepwell_engine.maprun.records import (
     read_head,
     read_page,
 )
-from stepwell_engine.maprun.starting import change_fence
 from stepwell_engine.store import Fields, Span
 from stepwell_engine.store.batch import Batch, Writes
 
@@ -38,6 +38,8 @@ def remove_execution(
     """The commit is refused if it has been redriven or replaced since `record` was read."""
     writes.expects += [(key, name, record[name]) for name in REMOVAL_FIELDS if name in record]
     writes.drops += (key, pages_record(key))
+    if RESTORED in record:
+        change_fence(node, writes, key)
     if entry:
         writes.index(LISTING, entry, present=False)
     if "start" in record:
@@ -84,6 +86,7 @@ async def _remove_next(node: Node, mark: Span) -> bool:
         writes.put(items, "removed", b"%d" % (number + 1))
     else:
         writes.drops += (items, call_record(key), key)
+        change_fence(node, writes, key)
     if await node.commit(batch) and not page:
         batch = Batch()
         batch[mark.partition].index(DETACHED, mark.prefix, present=False)
@@ -113,7 +116,6 @@ async def _children_removed(node: Node, head: Head, page: Page) -> Batch:
             entry = listing_entry(key, outcome.status, outcome.stopped_at) if outcome else None
             batch[partition].expects.append((key, RESTORED, record.get(RESTORED, False)))
             remove_execution(node, batch[partition], key, record, entry, runs.get(key, ()))
-    if node.archive:  # Without one, they have been kept for the whole retention.
-        for partition in sorted({lookup[0] for lookup in lookups}):
-            change_fence(node, batch[partition], head.plan)
+    for partition in sorted({lookup[0] for lookup in lookups}):
+        change_fence(node, batch[partition], head.plan.key)
     return batch

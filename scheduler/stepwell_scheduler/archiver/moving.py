@@ -151,7 +151,7 @@ class Mover:
             return None
         if len(data := seal(self._node, key, bundle)) > MAX_BYTES:
             raise ValueError(f"It takes {len(data)} bytes")
-        guards = _identity(record)
+        guards = {name: record[name] for name in (*REMOVAL_FIELDS, RESTORED) if name in record}
         if closed.outcome.status == "SUCCEEDED":
             del guards["head"]  # It is final, so there is no need to send it back to be compared.
         return Closed(key, entry, guards, bundle.runs, row_of(self._node, key, closed, data))
