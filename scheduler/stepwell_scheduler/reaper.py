@@ -103,15 +103,15 @@ class Reaper:
     async def _settle(self, partition: int, orphans: dict[str, bytes]) -> None:
         [tasks] = await self._node.store.read([(partition, TASKS, list(orphans))])
         registered = await self._node.catalog.handlers.all()
-        batch = Batch()
+        batch, now = Batch(), self._node.clock.now()
         writes = batch[partition]
         decoded = readable(tasks, attempts.read_task)
         for name, claim in orphans.items():
             writes.expects.append((CLAIMS, name, claim))
             writes.put(CLAIMS, name, None)
             if task := decoded.get(name):
-                settle_orphan(batch, partition, task, holder_of(claim), registered)
+                settle_orphan(batch, partition, task, holder_of(claim), registered, now)
             elif name in tasks:
-                quarantine_task(writes, name, tasks[name], self._node.clock.now())
+                quarantine_task(writes, name, tasks[name], now)
         await check_format_before_quarantine(self._node, batch)
         await self._node.commit(batch)

@@ -6,17 +6,21 @@ that was on time. So an outage or a paused link delays timeouts, and never cause
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NoReturn, TypeAlias
+
+from msgspec import MsgspecError
 
 from stepwell_engine.cluster.members import Members
 from stepwell_engine.cluster.node import Node
 from stepwell_engine.cluster.watermarks import Watermarks
-from stepwell_engine.codec import pack
-from stepwell_engine.interpreter.messages import Expired
+from stepwell_engine.codec import pack, unpack
+from stepwell_engine.interpreter.messages import Expired, TimedOut
 from stepwell_engine.loops import alongside, every
 from stepwell_engine.metrics.instruments import Histogram
 from stepwell_engine.store import DueTimer
-from stepwell_engine.store.batch import CLAIMS, parse_timer
+from stepwell_engine.store.batch import CLAIMS, TASKS, parse_timer
+from stepwell_engine.tasks.attempts import deadline, read_task
 from stepwell_engine.tasks.transport import holder_of
 
 # For each execution's key, the holder of each claimed attempt, by the attempt's number.
@@ -65,7 +69,7 @@ class Timers:
         holders, watermarks = await self._holders(partitions), self._watermarks
         await watermarks.refresh()
         apis = [id for id, member in watermarks.members.items() if member.role == "api"]
-        held, awaited, expiring = set(), set[str](), set()
+        held, awaited, expiring = await self._of_lost_workers(due), set[str](), set()
         for timer in due:
             key, attempt, _ = parse_timer(timer.name)
             claims, behind = holders.get(key, {}), []
@@ -81,6 +85,24 @@ class Timers:
         for id in sorted(awaited):
             watermarks.ask(id)
         return held
+
+    async def _of_lost_workers(self, due: list[DueTimer]) -> set[DueTimer]:
+        """Return the timeouts that count from the start of a run that has since been replaced.
+
+        A lost worker's report can set one after the reaper has queued its task again. The next
+        worker puts it off, or the task's result cancels it.
+        """
+        parsed = [(one, *parse_timer(one.name)) for one in due]
+        timeouts = [
+            (one, f"{key}#{attempt}", text) for one, key, attempt, text in parsed if attempt
+        ]
+        found = await self._node.store.read([(t.partition, TASKS, [id]) for t, id, _ in timeouts])
+        stale = set()
+        for (timer, id, text), fields in zip(timeouts, found, strict=True):
+            with suppress(KeyError, MsgspecError):  # Such a timer is left to the coordinator.
+                if timer.at < deadline(read_task(fields[id]), unpack(text, type=TimedOut)):
+                    stale.add(timer)
+        return stale
 
     async def _holders(self, partitions: Iterable[int]) -> Holders:
         holders: Holders = defaultdict(dict)

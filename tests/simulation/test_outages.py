@@ -192,3 +192,20 @@ def test_a_heartbeat_that_an_outage_refused_still_counts():
         assert (await placed).result[0] == "SUCCEEDED"
 
     in_world(test)
+
+
+@pytest.mark.parametrize("limit", ["TimeoutSeconds", "HeartbeatSeconds"])
+def test_a_rerun_is_not_timed_from_the_start_that_its_lost_worker_reported(limit):
+    async def test(world):
+        task = work(seconds=1) | {"Resource": FUNCTION + "again", limit: 2}
+        await deploy(world, {"rerun": (chain(task), "STANDARD")})
+        placed = asyncio.create_task(place(world, Order("one", "rerun", "standard")))
+        await world.until(lambda: world.ledger.starts, step=0.01)
+        paused_link("coordinator", 8)(world)  # It hears of the start only after the requeue.
+        await asyncio.sleep(0.2)
+        world.living("worker")[0].pause(60)
+        await asyncio.sleep(14)
+        world.start("worker")
+        assert (await placed).result[0] == "SUCCEEDED"
+
+    in_world(test, lease=4)

@@ -139,8 +139,7 @@ class Reports:
         task, writes = job.task, Writes()
         if not job.fence:
             writes.expects.append((TASKS, attempts.attempt_id(task.key, task.attempt), True))
-        due = job.counted_from + (task.timeout or 0) * 1000
-        attempts.set_timer(writes, task.key, TimedOut(task.attempt, "task"), due)
+        attempts.postpone(writes, task, TimedOut(task.attempt, "task"), job.counted_from)
         await self._node.grouping.commit(job.partition, writes)
 
     async def _notify(self, notifications: dict[int, Answers], unheard: Batch) -> None:

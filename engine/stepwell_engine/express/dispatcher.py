@@ -80,7 +80,8 @@ class Dispatcher:
                     attempts.open_attempt(turn.batch, self._partition, task)
                 else:
                     self._withdraw(attempt, turn)
-                    settle_orphan(turn.batch, self._partition, task, assignee.member.id, registered)
+                    holder = assignee.member.id
+                    settle_orphan(turn.batch, self._partition, task, holder, registered, turn.now)
 
     def abandon(self, cause: str, turn: Turn) -> None:
         pass

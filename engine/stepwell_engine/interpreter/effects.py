@@ -37,6 +37,7 @@ class Task(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     max_result_bytes: int = MAX_PAYLOAD_BYTES
     nonce: bytes = b""  # Tells apart executions that reuse a name after it has expired.
     rank: str | None = None  # Its execution's priority and fairness key, which routing fills in.
+    requeued_at: int = 0  # When it was last queued again, if its timeouts then start afresh.
 
 
 class Cancel(Struct, frozen=True, gc=False):

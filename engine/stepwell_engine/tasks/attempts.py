@@ -95,9 +95,17 @@ def set_timer(writes: Writes, key: str, message: Message, at: int | None) -> Non
     writes.timers[timer_name(key, pack(message), closes)] = at
 
 
+def deadline(task: Task, timer: TimedOut, since: int = 0) -> int:
+    """When a limit runs out. None counts from before the task was last queued again."""
+    seconds = task.timeout if timer.clock == "task" else task.heartbeat
+    return max(since, task.requeued_at) + (seconds or 0) * 1000
+
+
+def postpone(writes: Writes, task: Task, timer: TimedOut, since: int) -> None:
+    """Put off a deadline, without a coordinator's step."""
+    set_timer(writes, task.key, timer, deadline(task, timer, since))
+
+
 def heartbeat(writes: Writes, task: Task, now: int) -> None:
-    """Put off the heartbeat deadline, without a coordinator's step."""
     if task.heartbeat:
-        set_timer(
-            writes, task.key, TimedOut(task.attempt, "heartbeat"), now + task.heartbeat * 1000
-        )
+        postpone(writes, task, TimedOut(task.attempt, "heartbeat"), now)

@@ -16,13 +16,19 @@ MAX_RERUNS = 3
 
 
 def settle_orphan(
-    batch: Batch, partition: int, task: Task, holder: str, registered: Mapping[str, Registration]
+    batch: Batch,
+    partition: int,
+    task: Task,
+    holder: str,
+    registered: Mapping[str, Registration],
+    now: int,
 ) -> None:
     if _may_run_again(task, registered):
-        attempts.open_attempt(batch, partition, structs.replace(task, reruns=task.reruns + 1))
         if timers_follow_worker(task):  # The next worker sets them again, from its own start.
+            task = structs.replace(task, requeued_at=now)
             for timer in TimedOut(task.attempt, "task"), TimedOut(task.attempt, "heartbeat"):
                 attempts.set_timer(batch[partition], task.key, timer, None)
+        attempts.open_attempt(batch, partition, structs.replace(task, reruns=task.reruns + 1))
     else:
         attempts.answer(batch[partition], task.key, task.attempt, _failure(task, holder))
 
