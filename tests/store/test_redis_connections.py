@@ -77,6 +77,13 @@ async def test_a_frozen_server_is_an_outage(server, links, monkeypatch, size):
     server.signal_all(signal.SIGCONT)
 
 
+async def test_a_slow_reply_is_waited_for_while_its_bytes_keep_coming(links, monkeypatch):
+    monkeypatch.setattr(connection, "REPLY_SECONDS", 0.3)
+    nothing_for_a_while = ("BLPOP", "empty", 0.05)
+    replies = await links.call(HOME, [nothing_for_a_while] * 10)
+    assert replies == [None] * 10
+
+
 async def test_a_redirection_keeps_its_code_in_the_message(links):
     with pytest.raises(Unavailable, match="unavailable: MOVED 1 elsewhere:1"):
         await links.call(HOME, [("EVAL", "return {err='MOVED 1 elsewhere:1'}", 0)])

@@ -21,7 +21,7 @@ TLS_OPTIONS = (
     "ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_server_hostname", "ssl_x509_strict"
 )  # fmt: skip
 CONNECT_SECONDS = 3
-REPLY_SECONDS = 10  # Blocking commands are asked to wait for much less.
+REPLY_SECONDS = 10  # With no bytes moving. Blocking commands are asked to wait for much less.
 TICK_SECONDS = 0.25
 READ_BYTES = 1 << 20
 
@@ -86,6 +86,7 @@ class PinnedConnection:
         self._redis = pool.make_connection()  # type: ignore[no-untyped-call]
         self._watchdog: asyncio.TimerHandle | None = None
         self._waited: float | None = None  # For the replies that are due, if any are.
+        self._unsent = 0  # Bytes, as of the last tick.
 
     async def open(self) -> Self:
         async with asyncio.timeout(REPLY_SECONDS):
@@ -119,6 +120,7 @@ class PinnedConnection:
             for command in commands:
                 while (reply := parse()) is NOT_ENOUGH_DATA:
                     await self._parser.read_from_socket()
+                    self._waited = 0
                 if isinstance(reply, RedisError):
                     failure = failure or _naming_key(reply, command)
                 replies.append(reply)
@@ -143,7 +145,8 @@ class PinnedConnection:
         """One timer serves many calls, and time for which the loop was blocked does not count."""
         self._watchdog = None
         if self._waited is not None:
-            self._waited += TICK_SECONDS
+            before, self._unsent = self._unsent, self._transport.get_write_buffer_size()
+            self._waited = 0 if self._unsent < before else self._waited + TICK_SECONDS
             if self._waited > REPLY_SECONDS:
                 self._transport.abort()
             else:
