@@ -458,3 +458,19 @@ async def test_a_restore_that_lands_after_the_next_move_brings_back_nothing(worl
     for late in restores:
         await commit(late)
         assert not world.stored()
+
+
+@archiving
+async def test_an_execution_that_is_redriven_during_its_erasure_does_not_survive_it(world):
+    arn = await world.run(await world.simple("nested", NESTED), "x", [[1], [3]])
+    await world.archive()
+    erase = world.node.archive.erase
+
+    async def redrive_first(*arguments):
+        await world.sfn("RedriveExecution", executionArn=arn)
+        await world.closed(arn)
+        return await erase(*arguments)
+
+    with mock.patch.object(world.node.archive, "erase", redrive_first):
+        await world.call("EraseExecution", executionArn=arn)
+    assert not world.stored()

@@ -14,6 +14,7 @@ from stepwell_engine.executions.archived import RESTORED, root_of, summarize
 from stepwell_engine.executions.names import add_names, grow
 from stepwell_engine.executions.reading import Snapshot, history_pages
 from stepwell_engine.executions.records import has_unique_name, listing_entry
+from stepwell_engine.maprun.fences import change_fence
 from stepwell_engine.maprun.reading import run_keys, runs_of
 from stepwell_engine.maprun.removal import REMOVAL_FIELDS, remove_detached, remove_execution
 from stepwell_engine.store.batch import Batch
@@ -44,6 +45,10 @@ async def erase(executions: Executions, found: Snapshot, *, dry_run: bool = Fals
         closed_at = await _remove_from_store(node, one)
         if archive := await archive_of(node):
             await archive.erase(root_of(one.origin.key, closed_at), one.start.at)
+            # A redrive may be bringing it back. That is now either refused or found.
+            change_fence(node, (batch := Batch())[one.origin.partition], one.origin.key)
+            await node.commit(batch)
+            await _remove_from_store(node, one)
     deadline = node.clock.now() + MAP_RUN_MS
     while await remove_detached(node) and node.clock.now() < deadline:
         pass
