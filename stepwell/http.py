@@ -5,13 +5,13 @@ import logging
 import os
 import resource
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from math import inf
 from ssl import SSLContext
 from time import monotonic
 from typing import Any, TypeAlias, cast
 
-from aiohttp import EMPTY_PAYLOAD, web
+from aiohttp import EMPTY_PAYLOAD, HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
 from stepwell_engine.errors import Refused, Unsuitable
@@ -27,6 +27,7 @@ SLOW_SECONDS = 30  # For a TLS handshake or a request's headers. A body gets twi
 IDLE_SECONDS = 400  # Longer than load balancers keep idle connections, so that they close first.
 CHECK_SECONDS = 2
 SHUTDOWN_SECONDS = 5
+UPLOAD_POLL_SECONDS = 0.02
 
 Handler: TypeAlias = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
@@ -46,7 +47,8 @@ class Uploads:
         if request.content.is_eof():
             return request.content.read_nowait()
         _check_size(request.content_length or 0)
-        if "expect" in request.headers:
+        expects = request.headers.get("expect", "").lower() == "100-continue"
+        if expects and request.version == HttpVersion11:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         connection, chunks = cast(_Connection, request.protocol), []
         connection.waiting_since = monotonic()
@@ -163,6 +165,13 @@ class _Server(web.Server):
             response.force_close()  # The caller may never send the rest of a refused body.
         return response
 
+    async def finish_uploads(self) -> None:
+        """Once it begins to shut down, aiohttp ignores whatever else a caller sends."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SHUTDOWN_SECONDS / 2):
+                while not all(connection.body.is_eof() for connection in self._open):
+                    await asyncio.sleep(UPLOAD_POLL_SECONDS)
+
     async def check(self) -> None:
         """Close slow and idle connections, and log what has run out."""
         now = monotonic()
@@ -200,5 +209,6 @@ async def listening(
             yield listener.sockets[0].getsockname()[1]
     finally:
         listener.close()
+        await server.finish_uploads()
         server.pre_shutdown()
         await server.shutdown(SHUTDOWN_SECONDS / 2)  # aiohttp waits this long twice.

@@ -26,6 +26,7 @@ from stepwell_engine.interpreter.tokens import redact
 log = logging.getLogger("stepwell.api")
 
 COMPRESSED_BYTES = 2048
+INLINE_ZLIB_BYTES = 64 << 10  # A larger reply is compressed on a thread.
 
 _decode = msgspec.json.Decoder(Body).decode
 
@@ -53,7 +54,7 @@ class Server:
             elif request.method != "POST":
                 return await self._page(request)
             body = await self._call(request, target, in_url)
-            response = Response(body=body, headers=headers)
+            response = Response(body=body, headers=headers, zlib_executor_size=INLINE_ZLIB_BYTES)
             if len(body) > COMPRESSED_BYTES and "origin" in request.headers:
                 response.enable_compression()  # The console may be far away, on a slow link.
             return response

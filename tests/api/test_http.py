@@ -221,3 +221,19 @@ async def test_a_request_under_way_finishes_before_the_server_does():
         await started.wait()
     assert await reply(reader) == (200, b"done\n")
     writer.close()
+
+
+async def test_a_body_that_is_still_arriving_is_read_before_the_server_ends():
+    started, echo = asyncio.Event(), echoing()
+
+    async def noting(request):
+        started.set()
+        return await echo(request)
+
+    async with http.listening(noting, "127.0.0.1", 0) as port:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(post(b"abcd")[:-2])
+        await started.wait()
+        asyncio.get_running_loop().call_later(0.05, writer.write, b"cd")
+    assert await reply(reader) == (200, b"POST /a?b=c abcd")
+    writer.close()
