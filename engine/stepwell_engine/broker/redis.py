@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from stepwell_engine.errors import Unavailable, Unsuitable
 from stepwell_engine.loops import wait_for
-from stepwell_engine.store.redis.commands import blocking_seconds, pushes
+from stepwell_engine.store.redis.commands import blocking_seconds, commit_argument, pushes
 from stepwell_engine.store.redis.connection import Command
 from stepwell_engine.store.redis.keys import Homes, absent_key
 from stepwell_engine.store.redis.links import Links
@@ -36,8 +36,8 @@ class RedisBroker:
         """Push through the commit script, because a full server refuses a bare RPUSH."""
 
         async def push(home: str, queues: list[str]) -> None:
-            commands = pushes(home, {queue: pointers[queue] for queue in queues})
-            await self._links.call(home, [("EVALSHA", COMMIT, 1, absent_key(home), 0, *commands)])
+            argument = commit_argument(pushes(home, {queue: pointers[queue] for queue in queues}))
+            await self._links.call(home, [("EVALSHA", COMMIT, 1, absent_key(home), argument)])
 
         calls = [push(*group) for group in self._by_home(pointers).items()]
         await (calls[0] if len(calls) == 1 else asyncio.gather(*calls))

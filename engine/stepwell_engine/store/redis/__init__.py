@@ -21,7 +21,7 @@ from stepwell_engine.store import (
 from stepwell_engine.store.batch import CATALOG, Batch
 from stepwell_engine.store.pointers import parse_pointer
 from stepwell_engine.store.redis import scripts
-from stepwell_engine.store.redis.commands import MAX_ITEMS, commit_arguments, parse_info
+from stepwell_engine.store.redis.commands import MAX_ITEMS, encode_batch, parse_info
 from stepwell_engine.store.redis.connection import Command, PinnedConnection
 from stepwell_engine.store.redis.durability import Durability
 from stepwell_engine.store.redis.keys import Homes, absent_key
@@ -89,7 +89,7 @@ class RedisStore:
 
     async def commit(self, batch: Batch) -> set[int]:
         async def commit_group(group: list[int]) -> list[int]:
-            arguments = commit_arguments(self.homes, batch, group)
+            arguments = [encode_batch(self.homes, batch, group)]
             return [] if await self._run(scripts.COMMIT, group[0], arguments) else group
 
         refused = set().union(*await _each(commit_group, self.partition_groups(batch)))

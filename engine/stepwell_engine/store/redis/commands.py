@@ -1,40 +1,47 @@
-"""Encodes a batch as the arguments of commit.lua, and converts Redis's other formats."""
+"""Encodes a batch as the argument of commit.lua, and converts Redis's other formats."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
+
+from msgpack import Packer
 
 from stepwell_engine.store.batch import Batch, Writes
 from stepwell_engine.store.pointers import ranked_entry, split_ranked
+from stepwell_engine.store.redis.connection import Command
 from stepwell_engine.store.redis.keys import Homes
+
+Expectation: TypeAlias = tuple[str, str, bytes | bool]
 
 MAX_ITEMS = 1000  # Lua's unpack fails near 8,000 values, and an item may be two.
 MAX_ARGUMENTS = 2 * MAX_ITEMS
 
 
-def commit_arguments(homes: Homes, batch: Batch, partitions: Iterable[int]) -> list[Any]:
-    expects: list[Any] = []
-    commands: list[Any] = []
+def commit_argument(commands: list[Command], expects: Sequence[Expectation] = ()) -> bytes:
+    """Redis reads a long argument at once, but many short ones only some 32 KB between syncs."""
+    pack = Packer(use_bin_type=False).pack  # Lua's decoder knows only the older types.
+    return b"".join((pack(expects), pack(commands)))
+
+
+def encode_batch(homes: Homes, batch: Batch, partitions: Iterable[int]) -> bytes:
+    expects: list[Expectation] = []
+    commands: list[Command] = []
     for partition in partitions:
         home, writes = homes[partition], batch[partition]
         for record, field, value in writes.expects:
-            if isinstance(value, bytes):
-                expects += (f"{home}:{record}", field, b"=", value)
-            else:
-                expects += (f"{home}:{record}", field, b"+" if value else b"-", b"")
+            expects.append((f"{home}:{record}", field, value))
         _add_writes(commands, home, writes)
-    commands += pushes(homes.queues, batch.pushes)
-    return [len(expects) // 4, *expects, *commands]
+    return commit_argument(commands + pushes(homes.queues, batch.pushes), expects)
 
 
-def pushes(home: str, pointers: Mapping[str, Sequence[str]]) -> list[Any]:
-    commands: list[Any] = []
+def pushes(home: str, pointers: Mapping[str, Sequence[str]]) -> list[Command]:
+    commands: list[Command] = []
     for queue, added in pointers.items():
         unranked, ranked = split_ranked(queue, added)
         _add(commands, b"RPUSH", f"{home}:{queue}", unranked)
         if ranked:
             entries = [part for pointer in ranked for part in (b"0", ranked_entry(pointer))]
             _add(commands, b"ZADD", f"{home}/ranked", entries)
-        commands += (4, b"ZADD", f"{home}!{queue}", b"0", b"")
+        commands.append((b"ZADD", f"{home}!{queue}", b"0", b""))
     return commands
 
 
@@ -48,9 +55,9 @@ def parse_info(text: bytes) -> dict[str, str]:
     return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
-def _add_writes(commands: list[Any], home: str, writes: Writes) -> None:
+def _add_writes(commands: list[Command], home: str, writes: Writes) -> None:
     for record in writes.drops:
-        commands += (2, b"UNLINK", f"{home}:{record}")
+        commands.append((b"UNLINK", f"{home}:{record}"))
     for record, fields in writes.records.items():
         added: list[Any] = []
         removed: list[Any] = []
@@ -84,15 +91,15 @@ def _add_writes(commands: list[Any], home: str, writes: Writes) -> None:
         _add(commands, b"XADD", f"{home}!inbox", messages, b"*")
     if writes.consumed:
         time, _, sequence = writes.consumed.partition(b"-")
-        commands += (4, b"XTRIM", f"{home}!inbox", b"MINID", b"%b-%d" % (time, int(sequence) + 1))
+        first_kept = b"%b-%d" % (time, int(sequence) + 1)
+        commands.append((b"XTRIM", f"{home}!inbox", b"MINID", first_kept))
 
 
 def _add(
-    commands: list[Any], verb: bytes, key: str, values: Sequence[Any], *options: bytes
+    commands: list[Command], verb: bytes, key: str, values: Sequence[Any], *options: bytes
 ) -> None:
     while len(values) > MAX_ARGUMENTS:
         _add(commands, verb, key, values[:MAX_ARGUMENTS], *options)
         values = values[MAX_ARGUMENTS:]
     if values:
-        commands += (2 + len(options) + len(values), verb, key, *options)
-        commands += values
+        commands.append((verb, key, *options, *values))

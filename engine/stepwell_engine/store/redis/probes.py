@@ -11,7 +11,7 @@ from stepwell_engine.store.redis.connection import Command, PinnedConnection
 from stepwell_engine.store.redis.failures import FORBIDDEN, is_refusal, reason_of
 from stepwell_engine.store.redis.keys import absent_key
 
-ARGUMENTS = 10_000  # A busy coordinator's commit has this many.
+ARGUMENTS = 10_000  # A busy role's batches of claims and timers run into the thousands.
 HASH_TAGS = 32  # So many are sure to lie on more than one shard.
 
 NOTHING = "#!lua flags=no-writes\nreturn 1"
