@@ -6,6 +6,7 @@ from functools import lru_cache
 from random import Random
 from unittest import mock
 
+from stepwell_engine import coordinator
 from stepwell_engine.asl import compile_machine
 from tests.simulation import workload
 from tests.simulation.flow import Flow
@@ -51,6 +52,8 @@ class Trial:
         with ExitStack() as patches:
             for name, value in ECONOMIES.items():
                 patches.enter_context(mock.patch(name, value))
+            if self.seed % 4 == 3:  # Partitions then also move within one coordinator.
+                patches.enter_context(mock.patch.object(coordinator, "PARTITIONS_PER_PROCESSOR", 1))
             try:
                 run(self._run())
             except Exception as error:

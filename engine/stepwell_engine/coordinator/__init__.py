@@ -1,6 +1,6 @@
 """The coordinator role. Live coordinators divide the partitions among themselves.
 
-Each runs a processor for every partition group. It may import any layer below it.
+Each runs processors for every partition group. It may import any layer below it.
 """
 
 import asyncio
@@ -17,6 +17,9 @@ from stepwell_engine.runtime.entities import Kind
 from stepwell_engine.runtime.processor import GroupProcessor
 
 CACHE_BYTES = 32 << 20
+# With several processors, one steps while another waits for its commit. Each is given at least a
+# few partitions, since a smaller share of the work means smaller commits, and more of them.
+MAX_PROCESSORS, PARTITIONS_PER_PROCESSOR = 4, 4
 ASSIGN_SECONDS = 0.2
 HANDOVER_SECONDS = 2
 
@@ -26,12 +29,12 @@ class Coordinator:
         self._node = node
         self._members = Members(node)
         self._member = Member(node.new_member_id(), "coordinator")
-        groups = node.store.partition_groups(range(node.partitions))
-        capacity = CACHE_BYTES / len(groups)
-        self._processors = {
-            GroupProcessor(Executions(node), self._member.id, kinds, capacity): group
-            for group in groups
-        }
+        self._groups = node.store.partition_groups(range(node.partitions))
+        self._processors = [
+            GroupProcessor(Executions(node), self._member.id, kinds, CACHE_BYTES)
+            for group in self._groups
+            for _ in range(_processors_for(group))
+        ]
 
     async def run(self, stopping: asyncio.Event) -> None:
         async def lease() -> None:
@@ -48,8 +51,15 @@ class Coordinator:
     async def _assign(self) -> None:
         me = self._member.id
         alive = sorted({member.id for member in await self._members.alive("coordinator")} | {me})
-        for processor, group in self._processors.items():
-            processor.assign([p for p in group if alive[p % len(alive)] == me])
+        shares = []
+        for group in self._groups:
+            mine = [p for p in group if alive[p % len(alive)] == me]
+            used = _processors_for(mine)
+            shares += [mine[n::used] if n < used else [] for n in range(_processors_for(group))]
+        capacity = CACHE_BYTES / max(1, sum(map(bool, shares)))
+        for processor, share in zip(self._processors, shares, strict=True):
+            processor.assign(share)
+            processor.cache.capacity = capacity
         PARTITIONS_OWNED.set(self._owned())
 
     async def _hand_over(self) -> None:
@@ -61,4 +71,8 @@ class Coordinator:
             await asyncio.sleep(ASSIGN_SECONDS)
 
     def _owned(self) -> int:
-        return sum(len(processor.owned) for processor in self._processors)
+        return len({partition for processor in self._processors for partition in processor.owned})
+
+
+def _processors_for(partitions: Sequence[int]) -> int:
+    return min(MAX_PROCESSORS, max(1, len(partitions) // PARTITIONS_PER_PROCESSOR))

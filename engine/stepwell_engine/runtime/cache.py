@@ -33,7 +33,7 @@ class EntityCache:
         self._node = node
         self._store = store
         self._kinds = {kind.prefix: kind for kind in kinds}
-        self._capacity = capacity
+        self.capacity = capacity
         self._used = 0
         # By key, least recently used first: the partition, the entity and its size.
         self._saved: OrderedDict[str, tuple[int, Entity, int]] = OrderedDict()
@@ -95,7 +95,7 @@ class EntityCache:
                     elif entity and (rest := entity.handle(message, turn)):
                         await rest
                 except Busy as busy:
-                    if not (defer and (self._capacity == inf or self._node.format.allows(2))):
+                    if not (defer and (self.capacity == inf or self._node.format.allows(2))):
                         await asyncio.wait([busy.ready])
                         continue
                     self._defer(partition, key, body, busy, turn, changed=bool(active))
@@ -127,7 +127,8 @@ class EntityCache:
         self._active.clear()
         self._errors.clear()
         self._postponed.clear()
-        while self._used > self._capacity:
+        # The latest one stays however large it is, or each of its steps would read it again.
+        while self._used > self.capacity and len(self._saved) > 1:
             self._used -= self._saved.popitem(last=False)[1][2]
 
     def forget(self, partitions: Collection[int]) -> None:
@@ -151,7 +152,7 @@ class EntityCache:
                     kind = self._kinds[key[:1]]
                     message = kind.decode(body)
                 except (KeyError, MsgspecError, ValueError, RecursionError) as error:
-                    self._set_aside(partition, key, body, error, turn)
+                    self._quarantine_unreadable(partition, key, body, error, turn)
                     continue
                 messages.append((partition, key, message, body))
                 if type(message) is kind.first_message:
@@ -160,7 +161,7 @@ class EntityCache:
                     absent[key] = partition
         return messages, absent
 
-    def _set_aside(
+    def _quarantine_unreadable(
         self, partition: int, key: str, body: bytes, error: Exception, turn: Turn
     ) -> None:
         """Its entity is failed, since this may be the only answer that it would ever get."""
@@ -190,7 +191,7 @@ class EntityCache:
         self._deferrals.hold(partition, key, busy.ready, entity)
         self._deferrals.add(key, body, turn)
         # What earlier messages changed must be saved with this turn, but not half of a step.
-        if changed and self._capacity < inf:
+        if changed and self.capacity < inf:
             self._postponed.add((key, body))
             self._aborted = True
 
@@ -201,7 +202,7 @@ class EntityCache:
 
     def _abort_turn(self, key: str, body: bytes | None, error: Exception) -> bool:
         """Have the turn repeated from what is stored. False if that cannot help."""
-        if helps := self._capacity < inf and (key, body) not in self._errors:
+        if helps := self.capacity < inf and (key, body) not in self._errors:
             self._errors[key, body] = repr(error)
             self._aborted = True
         return helps

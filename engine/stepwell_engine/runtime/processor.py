@@ -1,4 +1,4 @@
-"""The commit loop: the one writer of a partition group reads its inboxes, steps and commits."""
+"""The commit loop: the one writer of some partitions reads their inboxes, steps and commits."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -38,7 +38,7 @@ class GroupProcessor:
         # One connection for every write, so that a failover cannot go unnoticed.
         self._store = node.store.fork()
         self._deferrals = Deferrals(self._wake, stored=capacity < inf)
-        self._cache = EntityCache(node, self._store, kinds, capacity, self._deferrals)
+        self.cache = EntityCache(node, self._store, kinds, capacity, self._deferrals)
         self._outbox = OutboxRelay(poster, kinds)
         self._wanted: Collection[int] = ()
         self._assigned = asyncio.Event()
@@ -163,7 +163,7 @@ class GroupProcessor:
     def _lose(self, partitions: list[int]) -> None:
         if partitions:
             self._reader_is_stale = True
-            self._cache.forget(set(partitions))
+            self.cache.forget(set(partitions))
             self._deferrals.forget(partitions)
             for partition in partitions:
                 del self.owned[partition]
@@ -175,10 +175,10 @@ class GroupProcessor:
         if any(self.owned[one.partition].isolating for one in inbound):
             for one in inbound:
                 ownership = self.owned[one.partition]
-                await deliver_in_isolation(self._store, self._cache, ownership, one, turn)
+                await deliver_in_isolation(self._store, self.cache, ownership, one, turn)
         else:
-            await self._cache.deliver(inbound, turn, defer=True)
-        self._cache.save(turn)
+            await self.cache.deliver(inbound, turn, defer=True)
+        self.cache.save(turn)
         await check_format_before_quarantine(self._node, turn.batch)
         if turn.commands:
             self._outbox.store(turn)
