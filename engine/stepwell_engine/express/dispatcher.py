@@ -120,11 +120,12 @@ class Dispatcher:
         if task.queue is None or task.secret or task.stops_job:
             return False
         candidate = self._chosen.get(task.queue)
-        if candidate.is_full() if candidate else task.queue not in self._chosen:
+        if not candidate.has_idle_slot() if candidate else task.queue not in self._chosen:
             self._wanted = True
             self._end_with(turn)
             candidate = self._chosen[task.queue] = self._workers.choose(task.queue, turn.now)
-        if candidate is None:
+        # A task with a rank waits only in its queue, where that rank decides the order.
+        if candidate is None or (task.rank and not candidate.has_idle_slot()):
             return False
         attempt = task.key, task.attempt
         self._assignees[attempt] = candidate

@@ -10,6 +10,8 @@ from stepwell_engine.tasks.direct import Attempt
 SILENT_MS = 2000  # A worker that has said nothing for so long may be blocked or dead.
 SLOW_MS = 250  # Slower tasks are better shared out by the queue.
 BACK_OFF_MS = 250  # A worker that declines is left alone for this long.
+# A burst of quick tasks waits at the worker, which declines them unless its slots free up at once.
+PENDING_PER_SLOT = 4
 MAX_PENDING_BYTES = 2 << 20  # Redis drops a listener that has 32 MB of messages to read.
 
 
@@ -23,7 +25,11 @@ class Candidate:
         self.missed = 0  # How many listings in a row it was absent from.
 
     def is_full(self) -> bool:
-        return len(self.pending) >= self.member.slots or self.pending_bytes >= MAX_PENDING_BYTES
+        most = self.member.slots * PENDING_PER_SLOT
+        return len(self.pending) >= most or self.pending_bytes >= MAX_PENDING_BYTES
+
+    def has_idle_slot(self) -> bool:
+        return len(self.pending) < self.member.slots and self.pending_bytes < MAX_PENDING_BYTES
 
     def back_off(self, now: int) -> None:
         self.backs_off_until = now + BACK_OFF_MS
