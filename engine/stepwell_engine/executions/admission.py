@@ -25,6 +25,7 @@ from stepwell_engine.executions.records import (
 from stepwell_engine.interpreter.execution import Origin
 from stepwell_engine.loops import retry_briefly
 from stepwell_engine.payloads.references import compress_alone
+from stepwell_engine.payloads.table import INLINE_BYTES
 from stepwell_engine.store.batch import Batch, InboxMessage, Writes
 
 _BAD_INPUT = "Invalid State Machine Execution Input"
@@ -185,4 +186,5 @@ def store_launch(node: Node, writes: Writes, launch: Launch) -> None:
         writes.index(LISTING, listing_entry(key, "RUNNING", launch.start.at))
     if launch.start.attributes and not launch.compiled.express:
         index_attributes(node, writes, key, launch.start.attributes)
-    writes.messages.append(launch.message(input))
+    # Expanding a small input would cost the coordinator more than its bytes cost the store.
+    writes.messages.append(launch.message(input if len(launch.input) > INLINE_BYTES else None))

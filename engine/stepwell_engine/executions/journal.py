@@ -152,7 +152,7 @@ class Journal:
         if len(packed) < SMALL_ENTRY_BYTES:
             self._open = entry
         else:
-            self._open, self._bytes, packed = None, size, compress_alone(packed)
+            self._open, self._bytes, packed = None, size, compress_alone(packed, quick=True)
         return {ENTRIES[self._entries - 1]: packed}
 
     def checkpoint(self, changes: Changes, *, format_1: bool = False) -> Changes:

@@ -69,7 +69,7 @@ class Admitted(
     """An execution's first message. It repeats the record, to save the coordinator a read."""
 
     start: Start
-    input: bytes  # As it is stored.
+    input: bytes  # It is compressed if it is large.
     watcher: str | None = None
     entry: bytes | None = None
 

@@ -23,8 +23,11 @@ _compressor = zstd.ZstdCompressor(LEVEL)  # Making one costs more than a small p
 _quick_compressor = zstd.ZstdCompressor(QUICK_LEVEL)  # It only removes repeats.
 
 
-def compress(payload: bytes, base: bytes | None = None) -> bytes:
-    """With a `base`, the result holds only the difference, so expanding it needs that base."""
+def compress(payload: bytes, base: bytes | None = None, *, quick: bool = False) -> bytes:
+    """With a `base`, the result holds only the difference, so expanding it needs that base.
+
+    `quick` is for what will not be kept long, and is only cleared of repeats.
+    """
     compressor = _compressor
     if base:
         parameter = zstd.CompressionParameter
@@ -34,7 +37,7 @@ def compress(payload: bytes, base: bytes | None = None) -> bytes:
             options[parameter.window_log] = (len(payload) + len(base)).bit_length()
             options[parameter.enable_long_distance_matching] = bits - 1 > MAX_HASH_LOG
         compressor = zstd.ZstdCompressor(options=options, zstd_dict=_prefix(base))
-    elif len(payload) > LONG_BYTES and _is_dense(payload):
+    elif quick or (len(payload) > LONG_BYTES and _is_dense(payload)):
         compressor = _quick_compressor
     return compressor.compress(payload, compressor.FLUSH_FRAME)
 

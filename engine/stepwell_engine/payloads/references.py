@@ -62,11 +62,11 @@ def read_reference(value: bytes) -> Reference:
     return _decode(memoryview(value)[1:])
 
 
-def compress_alone(payload: bytes) -> bytes:
+def compress_alone(payload: bytes, *, quick: bool = False) -> bytes:
     """A form of the payload that needs no table, such as an execution's stored input."""
     if len(payload) < WORTH_COMPRESSING:
         return payload
-    return Reference(None, compress(payload)).text()
+    return Reference(None, compress(payload, quick=quick)).text()
 
 
 def expand_alone(value: bytes) -> bytes:

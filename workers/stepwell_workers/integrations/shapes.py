@@ -60,24 +60,30 @@ def _event(payload: bytes) -> bytes:
 def invoke_result(
     payload: bytes, request_id: str, status_code: int = 200, version: str = "$LATEST"
 ) -> bytes:
-    """The task's result for a handler that returned `payload`, which only a 200 includes."""
-    headers = {"Date": _http_date(int(time())), "x-amzn-RequestId": request_id}
+    """The task's result for a handler that returned `payload`, which only a 200 includes.
+
+    `request_id` is a UUID, and so needs no escaping.
+    """
+    values = {b"payload": payload, b"length": len(payload), b"id": request_id.encode()}
+    return _result_template(int(time()), status_code, version) % values
+
+
+@lru_cache(maxsize=16)
+def _result_template(second: int, status_code: int, version: str) -> bytes:
+    """Building and encoding the metadata for each call would take longer than a quick handler."""
+    headers = {"Date": formatdate(second, usegmt=True), "x-amzn-RequestId": "%(id)b"}
     result: dict[str, Json]
     if status_code == 200:
-        headers["Content-Length"] = str(len(payload))
+        version = version.replace("%", "%%")
+        headers["Content-Length"] = "%(length)d"
         headers["Content-Type"] = "application/json"
         headers["X-Amz-Executed-Version"] = version
-        result = {"ExecutedVersion": version, "Payload": Raw(payload)}
+        result = {"ExecutedVersion": version, "Payload": Raw(b"%(payload)b")}
     else:
         result = {"Payload": ""}
-    result |= sdk_metadata(headers, status_code, request_id)
+    result |= sdk_metadata(headers, status_code, "%(id)b")
     result["StatusCode"] = status_code
     return dump(result)
-
-
-@lru_cache(maxsize=1)
-def _http_date(second: int) -> str:
-    return formatdate(second, usegmt=True)
 
 
 def unusable_parameters(problem: str) -> StatesError:
