@@ -91,11 +91,14 @@ class Stepwell:
         async with http.post(self.endpoint, data=data, headers=headers) as reply:
             return json.loads(await reply.read())
 
-    def runner(self, http, shape, type="STANDARD", **settings):
+    def deploy(self, shape, type="STANDARD", **settings):
         definition = json.dumps(shape.definition)
         if shape.child:
             definition = definition.replace(CHILD, self.fleet.create(shape.child))
-        machine = self.fleet.create(definition, type, **settings)
+        return self.fleet.create(definition, type, **settings)
+
+    def runner(self, http, shape, type="STANDARD", **settings):
+        machine = self.deploy(shape, type, **settings)
 
         async def once():
             input = json.dumps(shape.input)
