@@ -9,7 +9,7 @@ from stepwell_engine.payloads.store import DecodingStore
 from stepwell_engine.store import Claimed, Store
 from stepwell_engine.store.batch import CATALOG, TAKES, Batch
 from stepwell_engine.store.redis import RedisStore, scripts
-from stepwell_engine.store.redis.commands import MAX_ITEMS, blocking_seconds
+from stepwell_engine.store.redis.commands import MAX_ITEMS, blocking_seconds, read_claimed
 from stepwell_engine.store.redis.connection import Command
 from stepwell_engine.tasks.transport import send_to_back
 
@@ -36,9 +36,8 @@ class RedisTaker:
     def __init__(self, store: DecodingStore, holder: str) -> None:
         assert isinstance(store.inner, RedisStore)
         self._decode = store.decode_claimed
-        self._store = store.inner.fork()
-        self._links = self._store.links
-        self._homes = self._store.homes
+        self._links = store.inner.links.fork()
+        self._homes = store.inner.homes
         self._holder = holder
         self._nonce = 1  # It moves on whenever the script has remembered it.
         self._in_doubt = False
@@ -56,7 +55,7 @@ class RedisTaker:
         self._in_doubt = self._more_likely = True  # If this call fails, its repeat must not wait.
         replies = await self._links.call(homes.queues, commands, writes=True)
         popped, last_queue, reply = replies[-1]
-        claimed = await self._decode(await self._store.as_claimed(reply))
+        claimed = await self._decode(read_claimed(reply))
         self._in_doubt, self._more_likely = False, popped >= limit
         if popped or occasion == "repeat":
             self._nonce += 1

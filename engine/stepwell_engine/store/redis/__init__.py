@@ -21,7 +21,7 @@ from stepwell_engine.store import (
 from stepwell_engine.store.batch import CATALOG, Batch
 from stepwell_engine.store.pointers import parse_pointer
 from stepwell_engine.store.redis import scripts
-from stepwell_engine.store.redis.commands import MAX_ITEMS, encode_batch, parse_info
+from stepwell_engine.store.redis.commands import MAX_ITEMS, encode_batch, parse_info, read_claimed
 from stepwell_engine.store.redis.connection import Command, PinnedConnection
 from stepwell_engine.store.redis.durability import Durability
 from stepwell_engine.store.redis.keys import Homes, absent_key
@@ -122,9 +122,7 @@ class RedisStore:
             claimed = []
             for at in range(0, len(wanted), MAX_ITEMS):
                 arguments = [self.homes.namespace, claim, *wanted[at : at + MAX_ITEMS]]
-                claimed += await self.as_claimed(
-                    await self._run(scripts.CLAIM, group[0], arguments)
-                )
+                claimed += read_claimed(await self._run(scripts.CLAIM, group[0], arguments))
             return claimed
 
         return [
@@ -192,10 +190,6 @@ class RedisStore:
 
     async def close(self) -> None:
         await self.links.close()
-
-    async def as_claimed(self, reply: list[bytes]) -> list[Claimed]:
-        parts = iter(reply)
-        return [Claimed(int(partition), next(parts)) for partition in parts]
 
     async def _run(
         self, script: str, partition: int, arguments: list[Any], replicate: bool = True

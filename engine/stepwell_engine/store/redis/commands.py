@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from msgpack import Packer
 
+from stepwell_engine.store import Claimed
 from stepwell_engine.store.batch import Batch, Writes
 from stepwell_engine.store.pointers import ranked_entry, split_ranked
 from stepwell_engine.store.redis.connection import Command
@@ -48,6 +49,11 @@ def pushes(home: str, pointers: Mapping[str, Sequence[str]]) -> list[Command]:
 def blocking_seconds(wait: float) -> float:
     """Redis rounds a timeout to milliseconds, and takes 0 to mean no timeout."""
     return max(wait, 0.002)
+
+
+def read_claimed(reply: list[bytes]) -> list[Claimed]:
+    parts = iter(reply)
+    return [Claimed(int(partition), next(parts)) for partition in parts]
 
 
 def parse_info(text: bytes) -> dict[str, str]:
