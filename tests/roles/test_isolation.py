@@ -135,6 +135,13 @@ def test_a_function_s_own_library_is_preferred_to_the_worker_s(flows, tmp_path):
     assert flows.run(chain("f")).output == "vendored"
 
 
+def test_a_function_s_bytes_are_its_payload(flows, tmp_path):
+    (tmp_path / "app.py").write_text("def handle(text, context): return text.encode()")
+    flows.serve(Function("f", str(tmp_path), "app.handle"))
+    assert flows.run(chain("f"), '{"paid": true}').output == {"paid": True}
+    assert flows.run(chain("f"), "paid").output == "paid"
+
+
 def test_an_error_keeps_the_process_and_a_crash_fails_one_call(flows, tmp_path):
     flows.serve(Function("f", write(tmp_path), "app.misbehave"))
     pid = flows.run(chain("f")).output

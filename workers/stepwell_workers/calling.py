@@ -13,7 +13,7 @@ from stepwell_workers import frameworks, signatures
 from stepwell_workers.context import Context, InvalidInput, running_context
 from stepwell_workers.frameworks import DJANGO, SENTRY
 from stepwell_workers.hooks import Hook
-from stepwell_workers.outcomes import marshal
+from stepwell_workers.outcomes import as_json, marshal
 from stepwell_workers.registry import BadHandlers
 
 NULL = b"null"  # The result of a task whose exception a middleware has swallowed.
@@ -29,6 +29,7 @@ class Caller:
         # It finishes a coroutine that a plain function returns, where that can be done.
         self.run_coroutine: Callable[[Coroutine[Any, Any, Any]], Any] | None = None
         self._middleware = [hook for hook in hooks if hook.kind == "middleware"]
+        self._typed = typed
         self._declared = typed and signatures.declares_result(function)
         try:
             self._call = (
@@ -64,7 +65,7 @@ class Caller:
         token = running_context.set(context)
         try:
             if not (self._middleware or SENTRY in modules or DJANGO in modules):
-                return marshal(await self._call(event, context), self._declared)
+                return self._marshal(await self._call(event, context))
             async with AsyncExitStack() as stack:
                 if SENTRY in modules:
                     stack.enter_context(frameworks.sentry_scope(context))
@@ -75,7 +76,7 @@ class Caller:
                         await stack.enter_async_context(hook.open(context))
                     else:
                         stack.enter_context(hook.open(context))
-                return marshal(await self._call(event, context), self._declared)
+                return self._marshal(await self._call(event, context))
             return NULL
         finally:
             running_context.reset(token)
@@ -84,4 +85,9 @@ class Caller:
         result = self._call(event, context)
         if self.run_coroutine and inspect.iscoroutine(result):
             result = self.run_coroutine(result)
+        return self._marshal(result)
+
+    def _marshal(self, result: Any) -> bytes:
+        if not self._typed and isinstance(result, bytes):  # Lambda passes these on unencoded.
+            return as_json(result)
         return marshal(result, self._declared)

@@ -53,6 +53,17 @@ def marshal(result: Any, declared: bool = False) -> bytes:
     return payload
 
 
+def as_json(body: bytes) -> bytes:
+    """A Lambda function may answer with any bytes. Those that are not JSON become a string."""
+    if len(body) > MAX_RESULT_BYTES:
+        raise too_large()
+    try:
+        jsontext.check(body)
+    except ValueError:
+        return jsontext.dump(body.decode(errors="replace") if body.strip() else None)
+    return body.strip()
+
+
 def too_large() -> StatesError:
     message = f"Response payload size exceeded the maximum of {MAX_RESULT_BYTES} bytes."
     return function_error("Function.ResponseSizeTooLarge", message)

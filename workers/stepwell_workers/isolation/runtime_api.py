@@ -7,14 +7,13 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from stepwell_engine.asl import jsontext
 from stepwell_engine.asl.errors import StatesError
 from stepwell_workers.context import Context
 from stepwell_workers.functions import Function
 from stepwell_workers.isolation.instances import Crashed, Instance, Outdated
 from stepwell_workers.isolation.programs import Program, reported_error
 from stepwell_workers.jobs import Job
-from stepwell_workers.outcomes import MAX_RESULT_BYTES, too_large
+from stepwell_workers.outcomes import MAX_RESULT_BYTES, as_json, too_large
 
 PREFIX = "/2018-06-01/runtime/"
 ALIVE_SECONDS = 0.1
@@ -100,7 +99,7 @@ class RuntimeApiInstance(Instance):
                 if (body := await _body(request)) is None:
                     self._settle(too_large())
                     return _refusal(413, "RequestEntityTooLarge", "The response is too large.")
-                self._settle(_as_json(body))
+                self._settle(as_json(body))
             case "POST", ["invocation", _, "error"] | ["init", "error"]:
                 type = headers.get("Lambda-Runtime-Function-Error-Type", "Runtime.Unknown")
                 self._settle(reported_error(await _body(request) or b"", type))
@@ -122,15 +121,6 @@ async def _body(request: web.BaseRequest) -> bytes | None:
         if len(body) > MAX_RESULT_BYTES:
             return None
     return bytes(body)
-
-
-def _as_json(body: bytes) -> bytes:
-    """A runtime may answer with any bytes. Those that are not JSON become a string."""
-    try:
-        jsontext.check(body)
-    except ValueError:
-        return jsontext.dump(body.decode(errors="replace") if body.strip() else None)
-    return body.strip()
 
 
 def _refusal(status: int, type: str, message: str) -> web.Response:
