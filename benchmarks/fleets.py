@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import click
@@ -79,22 +80,26 @@ async def measure(http, milliseconds, shards, each, on_rabbitmq):
         return rate, {role: (after[role] - before[role]) / transitions * 1e6 for role in after}
 
 
-async def measure_all(milliseconds, only):
-    print("| Fleet | Executions/s |", " | ".join(COLUMNS), "|")
+async def measure_all(milliseconds, only, rounds):
+    """The fleets take turns, so that a slow minute of the machine does not fall on one alone."""
+    runs = {name: [] for name in FLEETS if only in name}
     async with http_session() as http:
-        for name, fleet in FLEETS.items():
-            if only not in name:
-                continue
-            rate, costs = await measure(http, milliseconds, *fleet)
-            cells = (f"{costs[role]:.0f}" if role in costs else "" for role in COLUMNS)
-            print(f"| {name} | {rate:,.0f} |", " | ".join(cells), "|", flush=True)
+        for name in [*runs] * rounds:
+            runs[name].append(await measure(http, milliseconds, *FLEETS[name]))
+    print("| Fleet | Executions/s |", " | ".join(COLUMNS), "| all |")
+    for name, results in runs.items():
+        rates, costs = zip(*results, strict=True)
+        spent = {role: median(one[role] for one in costs) for role in COLUMNS if role in costs[0]}
+        cells = " | ".join(f"{spent[role]:.0f}" if role in spent else "" for role in COLUMNS)
+        print(f"| {name} | {median(rates):,.0f} | {cells} | {sum(spent.values()):.0f} |")
 
 
 @click.command(help=__doc__)
 @click.option("--distance", default=0.0, help="Milliseconds added to each round trip to a server.")
 @click.option("--only", default="", help="Measure only the fleets whose names contain this.")
-def main(distance, only):
-    uvloop.run(measure_all(distance, only))
+@click.option("--rounds", default=3, help="The median is reported.")
+def main(distance, only, rounds):
+    uvloop.run(measure_all(distance, only, rounds))
 
 
 if __name__ == "__main__":
