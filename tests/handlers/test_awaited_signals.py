@@ -116,3 +116,11 @@ def test_the_test_kit_refuses_as_the_api_does():
         with pytest.raises(stepwell.ApiError, match="SignalNotAwaited"):
             run.signal("approved", 1, if_awaited=True)
         assert run.awaiting("approved").signal("approved", 2, if_awaited=True).wait().output == 2
+
+
+async def test_an_async_test_skips_time_until_a_signal_is_awaited(workflows):
+    run = workflows.start(chain({"Type": "Wait", "Seconds": 3600}, wait_for("approved")))
+    await workflows.advance_async(600)
+    assert run.elapsed.seconds == 600
+    await run.awaiting_async("approved")
+    assert (await run.signal("approved", 2, if_awaited=True).wait_async()).output == 2
