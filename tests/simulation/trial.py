@@ -89,7 +89,7 @@ class Trial:
         with suppress(AssertionError):  # The invariants say what is left.
             shared = world.partitions
             await world.until(lambda: not leftovers(world, shared), seconds=TIDY_SECONDS, step=0.5)
-            if leftovers(world):  # A lost synchronous execution's timers go only when due.
+            if leftovers(world):  # A timer that is set after its attempt's end goes when due.
                 world.loop.leap(LONG_SECONDS)
             await world.until(lambda: not leftovers(world), seconds=TIDY_SECONDS, step=0.5)
 

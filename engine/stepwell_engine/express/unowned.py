@@ -11,18 +11,21 @@ UNOWNED = b"nobody"
 PER_COMMIT = 1000
 ENTRIES_PER_READ = 32
 RECEIVE_SECONDS = 0.01
+END_OF_TIME = 1 << 53
 
 
 async def withdraw_all(node: Node, partition: int, fence: bytes) -> bool:
-    """Withdraw every attempt and command. False if the partition has changed hands."""
+    """Withdraw every attempt, timer and command. False if the partition has changed hands."""
     while True:
         [stale] = await node.store.scan([Span(partition, READY, "")], PER_COMMIT)
+        timers = await node.store.due([partition], END_OF_TIME, PER_COMMIT)
         batch = _fenced(partition, fence)
         batch[partition].drops += (TASKS, CLAIMS, OUTBOX)
         batch[partition].indexes[READY] = dict.fromkeys(stale, False)
+        batch[partition].timers = {timer.name: None for timer in timers}
         if not await node.commit(batch):
             return False
-        if len(stale) < PER_COMMIT:
+        if max(len(stale), len(timers)) < PER_COMMIT:
             return True
 
 
@@ -41,7 +44,6 @@ async def sweep_unowned(node: Node) -> None:
 
 
 async def _empty_inbox(node: Node, partition: int) -> None:
-    await node.store.fire(await node.store.due([partition], node.clock.now(), PER_COMMIT))
     start = {partition: INBOX_START}
     while inbound := await node.store.receive(start, ENTRIES_PER_READ, RECEIVE_SECONDS):
         batch = _fenced(partition, UNOWNED)
