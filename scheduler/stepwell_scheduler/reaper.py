@@ -19,6 +19,7 @@ from stepwell_engine.runtime.quarantine import check_format_before_quarantine, q
 from stepwell_engine.store.batch import CATALOG, CLAIMS, TASKS, Batch
 from stepwell_engine.store.records import readable
 from stepwell_engine.tasks import attempts
+from stepwell_engine.tasks.direct import DIRECT_CLAIM
 from stepwell_engine.tasks.orphans import settle_orphan
 from stepwell_engine.tasks.transport import holder_of
 
@@ -96,7 +97,12 @@ class Reaper:
         # A process joins before it claims, so reading members second cannot miss a live holder.
         holders = {member.id for member in await self._members.listed("worker", "api")}
         for partition, held in zip(partitions, claims, strict=True):
-            orphans = [pair for pair in held.items() if holder_of(pair[1]) not in holders]
+            # An API settles its own direct dispatches. Until then, their claims hold timeouts back.
+            orphans = [
+                (name, claim)
+                for name, claim in held.items()
+                if holder_of(claim) not in holders and not claim.endswith(DIRECT_CLAIM)
+            ]
             for at in range(0, len(orphans), CLAIMS_PER_COMMIT):
                 await self._settle(partition, dict(orphans[at : at + CLAIMS_PER_COMMIT]))
 

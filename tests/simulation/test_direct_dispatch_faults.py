@@ -28,6 +28,7 @@ MACHINES = {
     "tenth": (chain(task(seconds=0.1) | ONCE), "EXPRESS"),
     "long": (chain(task(seconds=10) | ONCE), "EXPRESS"),
     "long-again": (chain(task("again", seconds=10) | ONCE), "EXPRESS"),
+    "beats": (chain(task(beats=25) | ONCE | {"HeartbeatSeconds": 1}), "EXPRESS"),
     "overruns": (chain(task(seconds=60) | {"TimeoutSeconds": 1}), "EXPRESS"),
     "expires": (chain(task(seconds=60)) | {"TimeoutSeconds": 2}, "EXPRESS"),
     "siblings": (chain({"Type": "Parallel", "Branches": SIBLINGS}), "EXPRESS"),
@@ -79,6 +80,15 @@ async def test_a_dispatched_task_fails_if_its_worker_dies(world):
     world.living("worker")[0].crash()
     assert await running == ("FAILED", "Lambda.Unknown")
     assert runs(world) == [1]
+
+
+@simulated(direct=True)
+async def test_its_worker_s_death_is_not_taken_for_a_missed_heartbeat(world):
+    running = await dispatched(world, "beats")
+    await asyncio.sleep(1)
+    world.living("worker")[0].crash()
+    assert await running == ("FAILED", "Lambda.Unknown")
+    await world.until(lambda: not leftovers(world))
 
 
 @simulated(direct=True)

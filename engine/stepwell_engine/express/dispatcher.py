@@ -25,6 +25,7 @@ from stepwell_engine.runtime.entities import Kind, Turn
 from stepwell_engine.store.batch import CLAIMS, InboxMessage
 from stepwell_engine.tasks import attempts
 from stepwell_engine.tasks.direct import (
+    DIRECT_CLAIM,
     DISPATCHER,
     Attempt,
     DirectDispatch,
@@ -138,7 +139,7 @@ class Dispatcher:
         """Store who has an attempt with a timeout, so that the timeout waits for that worker."""
         if assignee := self._assignees.get(attempt):
             self._claimed.add(attempt)
-            claim = f"{assignee.member.id} direct".encode()
+            claim = assignee.member.id.encode() + DIRECT_CLAIM
             turn.batch[self._partition].put(CLAIMS, attempts.attempt_id(*attempt), claim)
 
     def _release(self, attempt: Attempt, turn: Turn) -> Candidate | None:

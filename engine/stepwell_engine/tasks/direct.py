@@ -13,6 +13,7 @@ from stepwell_engine.interpreter.effects import Task
 Attempt: TypeAlias = tuple[str, int]  # A key and a number.
 
 DISPATCHER = "@"  # The key, in the API's partition, that is told of unanswered tasks.
+DIRECT_CLAIM = b" direct"  # It ends the claim of an attempt that has no task record.
 
 
 class DirectDispatch(Struct, array_like=True, gc=False):
