@@ -8,6 +8,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from stepwell_engine.broker.local import LocalBroker
 from stepwell_engine.connect import Servers, connect
 from stepwell_engine.errors import Unavailable, Unsuitable
 from stepwell_engine.loops import retry
@@ -17,6 +18,7 @@ from stepwell_engine.store import Claimed
 from stepwell_engine.store.redis import durability
 from stepwell_engine.store.redis.scripts import SOURCES
 from stepwell_engine.tasks.redis_transport import RedisTaker
+from stepwell_engine.tasks.transport import BrokerTaker
 from tests.store.test_contract import make_ready, record, write
 from tests.support.fleet import Fleet, chain
 from tests.support.processes import Redis, free_port
@@ -70,6 +72,19 @@ async def test_a_take_that_lands_after_its_repeat_claims_nothing(
     await make_ready(store, ["k#1"], push=True)
     await store.links.call(*held_up)
     assert await record(store, "claims") == {}
+
+
+async def test_a_repeated_take_leaves_a_queue_that_was_paused_meanwhile(
+    redis_server, open_store, monkeypatch
+):
+    store, broker = await open_store(redis_server.url), LocalBroker()
+    await broker.publish({"q": await make_ready(store, ["k#1"])})
+    async with closing(BrokerTaker(store, broker, "w")) as taker:
+        with monkeypatch.context() as patch, pytest.raises(Unavailable):
+            patch.setattr(type(store), "claim", AsyncMock(side_effect=Unavailable))
+            await taker.take(["q"], 1, 1)
+        assert await taker.take(["other"], 1, 1) == []
+        assert len(await taker.take(["q"], 1, 1)) == 1
 
 
 async def test_another_number_of_partitions_is_refused(redis_server):

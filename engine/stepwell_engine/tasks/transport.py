@@ -99,7 +99,7 @@ class BrokerTaker:
             self._unclaimed = _readable(await self._broker.fetch(queues, limit, wait))
         claimed = []
         if pointers := self._unclaimed:
-            claimed = await self._claim(pointers)
+            claimed = await self._claim(pointers, queues)
             send_to_back(queues, parse_pointer(pointers[-1]).queue)
         with suppress(Unavailable):  # They will come again, and their claims will fail.
             await self._broker.acknowledge()
@@ -109,11 +109,28 @@ class BrokerTaker:
     async def close(self) -> None:
         await self._broker.close()
 
-    async def _claim(self, pointers: Sequence[str]) -> list[Claimed]:
-        claimed = await self._recover(pointers) if self._in_doubt else []
+    async def _claim(self, pointers: Sequence[str], queues: list[str]) -> list[Claimed]:
+        claimed = []
+        if self._in_doubt:
+            claimed = await self._recover(pointers)
+            if not (pointers := await self._still_wanted(pointers, queues)):
+                return claimed
         self._nonce += 1
         self._in_doubt.append(claim := f"{self._holder} {self._nonce}".encode())
         return claimed + await self._store.claim(pointers, claim)
+
+    async def _still_wanted(self, pointers: Sequence[str], queues: list[str]) -> list[str]:
+        """A queue may have been paused during the outage. Its pointers go back to the broker."""
+        wanted, returned = [], dict[str, list[str]]()
+        for pointer in pointers:
+            if (queue := parse_pointer(pointer).queue) in queues:
+                wanted.append(pointer)
+            else:
+                returned.setdefault(queue, []).append(pointer)
+        if returned:
+            with suppress(Unavailable):  # The scheduler publishes again any that are lost.
+                await self._broker.publish(returned)
+        return wanted
 
     async def _recover(self, pointers: Sequence[str]) -> list[Claimed]:
         """Void the claims that got no reply, and return what they took.
