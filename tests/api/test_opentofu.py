@@ -17,6 +17,7 @@ MACHINE = "arn:aws:states:eu-west-1:000000000000:stateMachine:tofu-order"
 
 pytestmark = [
     pytest.mark.long,
+    pytest.mark.timeout(600),
     pytest.mark.skipif(not (TOFU and PLUGINS.is_dir()), reason=__doc__),
 ]
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import stepwell
 from tests.console import samples
 from tests.console.browser import calls, choose, details, hold, press, rows, status
-from tests.console.deployments import ON_BOTH, own
+from tests.console.deployments import KEY, ON_BOTH, own
 from tests.support.waiting import until
 
 pytestmark = ON_BOTH
@@ -101,7 +101,8 @@ def test_start_again_keeps_the_alias(page, dev):
 
 
 def test_a_roll_back_skips_a_version_that_the_alias_never_ran(page, dev):
-    with stepwell.Client(dev.endpoint) as client:
+    keys = {"access_key_id": KEY["keyId"], "secret_access_key": KEY["secret"]}
+    with stepwell.Client(dev.endpoint, **keys) as client:
         client.deploy("skipping", saying("one"), alias="live")
         client.deploy("skipping", saying("untried"), publish=True)
         client.deploy("skipping", saying("three"), alias="live")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import stepwell
 
-TICK = "while :; do echo $0 >> $1-ticks.noted; sleep 0.05; done"
+TICK = "until [ -e $1.released ]; do echo $0 >> $1-ticks.noted; sleep 0.05; done"
 
 
 def note(event, suffix="", line=""):
