@@ -19,6 +19,9 @@ from stepwell_engine.store import Fields, InboxBatch, Store
 log = logging.getLogger("stepwell.coordinator")
 
 YIELD_MS = 100  # Slow steps must not keep the lease from being renewed.
+# No entity counts for more of the capacity than this. A larger one would evict every other, whose
+# watchers would be forgotten, and then itself.
+LARGEST_SHARE = 0.6
 
 
 class TurnAborted(Exception):
@@ -117,6 +120,8 @@ class EntityCache:
                 log.exception("Could not save %s", key)
                 self._abort_turn(key, None, error)
                 continue
+            if size > self.capacity * LARGEST_SHARE:
+                size = int(self.capacity * LARGEST_SHARE)
             if size:
                 self._saved[key] = (partition, entity, size)
                 self._used += size
@@ -127,8 +132,7 @@ class EntityCache:
         self._active.clear()
         self._errors.clear()
         self._postponed.clear()
-        # The latest one stays however large it is, or each of its steps would read it again.
-        while self._used > self.capacity and len(self._saved) > 1:
+        while self._used > self.capacity:
             self._used -= self._saved.popitem(last=False)[1][2]
 
     def forget(self, partitions: Collection[int]) -> None:
