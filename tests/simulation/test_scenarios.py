@@ -238,7 +238,7 @@ async def test_api_processes_that_start_together_keep_their_own_partitions(world
     assert [receipt.result[0] for receipt in receipts] == ["SUCCEEDED"] * 20
 
 
-@simulated(seconds=400)
+@simulated()
 async def test_an_api_that_never_returns_leaves_nothing_behind(world):
     world.restart_seconds = lambda: None
     placed = world.in_background(place(world, Order("lost", "slow", "sync")))
@@ -246,9 +246,7 @@ async def test_an_api_that_never_returns_leaves_nothing_behind(world):
     world.living("api")[0].crash()
     assert (await placed).result is None
     await asyncio.sleep(15)
-    assert [row[1] for row in leftovers(world)] == ["timer"]
-    world.loop.leap(300)
-    await world.until(lambda: not leftovers(world), seconds=6)
+    assert not leftovers(world)
     assert len(world.ledger.starts) == 1
 
 
