@@ -182,13 +182,14 @@ def test_replaced_processes_are_capped(fleet):
     with worker(fleet) as role:
         held, pids = [], []
         for round in range(1, 6):
-            while len(set(pids)) < min(round, 3):  # A draining process may take one more task.
+            earlier = len(pids)
+            # Each round holds a task in the newest process. A draining one may take one more first.
+            while len(pids) == earlier or len(set(pids)) < min(round, 3):
                 held.append(begin(fleet, task("hold")))
                 pids += held[-1][0].noted()
             assert fleet.run(task("hang-past-timeout"), Probe(fleet).input)["status"] == "FAILED"
             until(lambda round=round: role.log.count("Draining") == min(round, 2))
-        held.append(begin(fleet, task("hold")))
-        assert held[-1][0].noted() == pids[-1:]
+        assert len(set(pids)) == 3
         for probe, execution in held:
             probe.release()
             assert fleet.closed(execution)["status"] == "SUCCEEDED"
