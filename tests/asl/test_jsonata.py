@@ -178,6 +178,13 @@ def test_a_runaway_fails_alone(source, monkeypatch):
     assert run("$sum([1..4])") == 10
 
 
+def test_a_long_list_of_the_inputs_objects_is_kept_whole_up_to_the_size_limit():
+    lines = [{"number": number} for number in range(20)]
+    assert run("$append($states.input, $states.input[0])", lines) == [*lines, lines[0]]
+    with pytest.raises(QueryError, match="memory limit"):
+        run("[1..10000].($states.input)", {"note": "x" * 200_000})
+
+
 def test_one_expression_serves_many_threads():
     for source in ("{% $n + 1 %}", "{% ($m := $n; $m + 1) %}"):
         compiled = compile_jsonata(source, "Output", Mentions())

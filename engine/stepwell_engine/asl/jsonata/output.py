@@ -65,6 +65,12 @@ class _Result:
                 spend(2)
                 fields[convert(key, depth)] = convert(item, depth)
             return fields
+        if len(value) > FEW and set(map(type, value)) == {dict}:
+            # A list of the input's objects is common, and measuring a few at once is quicker.
+            spend(len(value))
+            for first in range(0, len(value), FEW):
+                self._grow(len(dump(value[first : first + FEW])))
+            return list(value)
         items = []
         for item in value:
             spend(1)
