@@ -4,7 +4,7 @@ from enum import Enum, auto
 from random import Random
 from zlib import crc32
 
-RUN_LENGTH = 64
+RUN_LENGTH = 16
 _ENDINGS = [b"%02x" % number for number in range(256)]
 
 

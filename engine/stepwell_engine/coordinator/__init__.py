@@ -19,7 +19,7 @@ from stepwell_engine.runtime.processor import GroupProcessor
 CACHE_BYTES = 32 << 20
 # With several processors, one steps while another waits for its commit. Each is given at least a
 # few partitions, since a smaller share of the work means smaller commits, and more of them.
-MAX_PROCESSORS, PARTITIONS_PER_PROCESSOR = 4, 4
+MAX_PROCESSORS, PARTITIONS_PER_PROCESSOR = 2, 4
 ASSIGN_SECONDS = 0.2
 HANDOVER_SECONDS = 2
 
